@@ -2,9 +2,10 @@
 # These tests boot their own guests, as they are about ptvm and need no module.
 
 EMULATOR_KNOWN := $(addprefix build/selftests/emulator/progs/,known64 known32 known_ptwrite)
+EMULATOR_BARE := $(addprefix build/selftests/emulator/progs/,registers quirks)
 
 HOST_TESTS += $(addprefix selftests/emulator/,perf.sh hardware.sh runner.sh)
-TEST_DEPS += $(EMULATOR_KNOWN) build/selftests/emulator/progs/registers ptvm
+TEST_DEPS += $(EMULATOR_KNOWN) $(EMULATOR_BARE) ptvm
 
 %/known32: KNOWN_CFLAGS := -m32
 %/known_ptwrite: KNOWN_CFLAGS := -DWITH_PTWRITE
@@ -13,5 +14,6 @@ $(EMULATOR_KNOWN): selftests/emulator/progs/known.c
 	@mkdir -p $(@D)
 	$(CC) -O1 -ffreestanding -static -nostdlib -fno-pie -fno-stack-protector -Wl,--build-id $(KNOWN_CFLAGS) -o $@ $<
 
-build/selftests/emulator/progs/registers: PROG_CFLAGS += $(KSELFTEST_CFLAGS)
-build/selftests/emulator/progs/registers: | $(PTVM_CACHE)/linux/tools/testing/selftests/kselftest_harness.h
+$(EMULATOR_BARE): PROG_CFLAGS += $(KSELFTEST_CFLAGS)
+$(EMULATOR_BARE): | $(PTVM_CACHE)/linux/tools/testing/selftests/kselftest_harness.h
+build/selftests/emulator/progs/quirks: PROG_LIBS := -lipt

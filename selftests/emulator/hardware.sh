@@ -1,24 +1,25 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The emulated registers follow the SDM, and the CPU lacks what it is told to lack.
+# The emulated registers follow the SDM, and the CPU has the quirks and lacks that it is told to.
 # shellcheck source=selftests/emulator/common.sh
 . "$(dirname "$0")/common.sh"
 
-# registers MODE PTVM-OPTION...: passes on each case of progs/registers.
-registers()
+# cases MODE PTVM-ARGUMENT...: passes on each case of a program in the guest.
+cases()
 {
 	local verdict name
 
-	ptvm "${@:2}" "$progs/registers" </dev/null >log 2>&1
+	ptvm "${@:2}" </dev/null >log 2>&1
 	expect "$1: all cases ran" 0 $?
 	while read -r verdict name; do
 		expect "$1: $name" ok "$verdict"
 	done < <(sed -En 's/^(ok|not ok) [0-9]+ pt\.(.*)/\1 \2/p' log | sed 's/^not ok/failed/')
-	grep -E 'registers\.c|ptvm:' log | sed 's/^/# /'
+	grep -E '\.[ch]:|ptvm:' log | sed 's/^/# /'
 }
 
-registers gentle
-registers quirky --quirks stale-pointers,cached-topa,split-stop
+cases registers "$progs/registers"
+cases gentle "$progs/quirks"
+cases harsh --harsh "$progs/quirks"
 
 # shellcheck disable=SC2016 # for the guest's shell
 ptvm --without multi-topa,ip-filter,mtc,cyc,ptwrite bash -c '

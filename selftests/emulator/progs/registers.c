@@ -1,135 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The SDM's rules for the RTIT MSRs and for ToPA tables, tried from user space through
- * /dev/cpu/1/msr.  It hands physical addresses to the CPU: for ptvm's guests only.
- */
-#include <fcntl.h>
-#include <sched.h>
-#include <sys/mman.h>
-
-#include "kselftest_harness.h"
-
-#define PAGE 4096
-#define CPU 1
-
-enum {
-	BASE = 0x560,
-	MASK,
-	CTL = 0x570,
-	STATUS,
-	CR3_MATCH,
-	ADDR0_A = 0x580,
-	ADDR0_B,
-	ADDR2_A = 0x584
-};
-enum {
-	TRACE_EN = 1,
-	OS = 4,
-	USER = 8,
-	TOPA = 0x100,
-	BRANCH_EN = 0x2000
-};
-enum {
-	ERROR = 0x10,
-	STOPPED = 0x20
-};
-enum {
-	END = 1,
-	STOP = 0x10,
-	SIZE_8K = 0x40
-};
-
-#define TRACING (TRACE_EN | USER | TOPA | BRANCH_EN)
-#define ADDR0_STOPS (2ULL << 32)
-#define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
-
-static int msr_fd;
-
-static bool writes(uint32_t msr, uint64_t value)
-{
-	return pwrite(msr_fd, &value, sizeof(value), msr) == sizeof(value);
-}
-
-/* All ones after a #GP. */
-static uint64_t value_of(uint32_t msr)
-{
-	uint64_t value;
-
-	return pread(msr_fd, &value, sizeof(value), msr) == sizeof(value) ? value : ~0ULL;
-}
-
-static uint64_t physical(void *page)
-{
-	int fd = open("/proc/self/pagemap", O_RDONLY);
-	uint64_t entry;
-
-	if (pread(fd, &entry, sizeof(entry), (uintptr_t)page / PAGE * 8) != sizeof(entry))
-		abort();
-	close(fd);
-	return (entry & ((1ULL << 55) - 1)) * PAGE;
-}
-
-static bool has_quirk(const char *name)
-{
-	return strstr(getenv("PTVM_QUIRKS"), name);
-}
-
-static void __attribute__((noipa)) landmark(void)
-{
-}
-
-/* Makes at least @count bytes of trace. */
-static void run(int count)
-{
-	void (*call)(void) = landmark;
-
-	while (count--) {
-		asm volatile("" : "+r"(call));
-		call();
-	}
-}
-
-static void set_online(const char *state)
-{
-	int fd = open("/sys/devices/system/cpu/cpu1/online", O_WRONLY);
-
-	if (write(fd, state, 1) != 1)
-		abort();
-	close(fd);
-}
-
-FIXTURE(pt)
-{
-	uint64_t *table;
-	char *regions[2];
-};
-
-/* Two regions, of which the second stops the trace. */
-FIXTURE_SETUP(pt)
-{
-	char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
-	cpu_set_t cpus = {};
-
-	ASSERT_NE(NULL, getenv("PTVM_QUIRKS"));
-	ASSERT_NE(MAP_FAILED, pages);
-	CPU_SET(CPU, &cpus);
-	ASSERT_EQ(0, sched_setaffinity(0, sizeof(cpus), &cpus));
-	msr_fd = open("/dev/cpu/1/msr", O_RDWR);
-	ASSERT_LE(0, msr_fd);
-	self->table = (uint64_t *)pages;
-	self->regions[0] = pages + PAGE;
-	self->regions[1] = pages + 2 * PAGE;
-	self->table[0] = physical(self->regions[0]);
-	self->table[1] = physical(self->regions[1]) | STOP;
-	self->table[2] = physical(self->table) | END;
-	ASSERT_TRUE(writes(BASE, physical(self->table)) && writes(MASK, 0) && writes(STATUS, 0));
-}
-
-FIXTURE_TEARDOWN(pt)
-{
-	writes(CTL, 0);
-}
+/* The SDM's rules for the RTIT MSRs and for ToPA tables. */
+#include "bare.h"
 
 TEST_F(pt, reserved_values_fault)
 {
@@ -162,15 +33,6 @@ TEST_F(pt, changes_while_tracing_fault)
 	EXPECT_FALSE(writes(ADDR0_A, 0));
 	EXPECT_TRUE(writes(CTL, TRACING));
 	EXPECT_TRUE(writes(CTL, OS));
-}
-
-static uint64_t trace(uint64_t ctl, int bytes)
-{
-	if (!writes(CTL, ctl))
-		abort();
-	run(bytes);
-	writes(CTL, 0);
-	return value_of(STATUS) & (ERROR | STOPPED);
 }
 
 TEST_F(pt, bad_tables_are_errors)
@@ -242,28 +104,13 @@ TEST_F(pt, one_byte_stop_range)
 	EXPECT_NE(NULL, memmem(end - 8, 6, &ip, 2));
 }
 
-TEST_F(pt, pointers_are_stale_on_request)
+static void set_online(const char *state)
 {
-	ASSERT_TRUE(writes(CTL, TRACING));
-	run(100);
-	EXPECT_EQ(has_quirk("stale-pointers"), value_of(MASK) == 0x7f);
-	writes(CTL, 0);
-	EXPECT_LT(100, value_of(MASK) >> 32);
-}
+	int fd = open("/sys/devices/system/cpu/cpu1/online", O_WRONLY);
 
-TEST_F(pt, entries_are_cached_on_request)
-{
-	ASSERT_TRUE(writes(CTL, TRACING));
-	self->table[1] &= ~STOP;
-	EXPECT_EQ(has_quirk("cached-topa") ? STOPPED : 0, trace(TRACING, 4 * PAGE));
-}
-
-TEST_F(pt, stop_splits_a_packet_on_request)
-{
-	EXPECT_TRUE(writes(MASK, (uint64_t)(PAGE - 3) << 32 | 1 << 7));
-	EXPECT_EQ(STOPPED, trace(TRACING, 1));
-	EXPECT_EQ(0,
-		  memcmp(self->regions[1] + PAGE - 3, has_quirk("split-stop") ? PSB : "\0\0", 3));
+	if (write(fd, state, 1) != 1)
+		abort();
+	close(fd);
 }
 
 TEST_F(pt, hotplug_resets_the_registers)

@@ -140,7 +140,7 @@ int ptb_region_describe(struct ptb_store *store, struct ptb_region *region)
 	map->offset = (u64)region->pgoff << PAGE_SHIFT;
 	if (first && *region->name)
 		image.first_page = first->bytes;
-	if (image.file || image.first_page)
+	if (region->source != PTB_SOURCE_NONE && (image.file || image.first_page))
 		map->build_id_size = ptb_elf_build_id(&image, map->build_id, sizeof(map->build_id));
 	region->frame = map;
 	return 0;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Cases that need a machine of their own: another CPU, a reboot, or lockdown.
+# Cases that need a machine of their own: another CPU, a reboot, sleep, or lockdown.
 # shellcheck disable=SC2317
 # shellcheck source=selftests/capture/lib/test.sh
 . "$PTB_ROOT/selftests/capture/lib/test.sh"
@@ -108,10 +108,17 @@ kexec_during_a_capture()
 	in_guest guest_that_kexecs --allow-reboot
 }
 
+sleep_during_a_capture()
+{
+	refuses 'stopped before the command ended' "$PTB_ROOT/tools/ptvm/ptvm" --emulate \
+		--timeout 600 --console console "$tests/progs/sleep"
+	expect 'rounds 100 200 300, other gaps 0' "$(sed -n 's/.*after sleep: //p' console)"
+}
+
 if (($#)); then
 	run_case "$1"
 else
 	run_cases load_without_pt_says_why load_with_single_entry_topa_says_why \
 		cpu_with_few_capabilities overflows_are_reported lockdown_forbids_kernel_code \
-		reboot_during_a_capture kexec_during_a_capture
+		reboot_during_a_capture kexec_during_a_capture sleep_during_a_capture
 fi

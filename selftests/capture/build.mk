@@ -7,10 +7,14 @@ CAPTURE_TESTS := $(patsubst %.c,build/%,$(wildcard selftests/capture/*.c))
 HOST_TESTS += selftests/capture/boots.sh
 GUEST_TESTS += $(CAPTURE_TESTS) selftests/capture/perf.sh selftests/capture/shell.sh
 HARSH_TESTS += $(CAPTURE_TESTS) selftests/capture/perf.sh
-TEST_DEPS += $(addprefix $(CAPTURE)/progs/,loop-0 loop-1 loop-0.so loop-1.so loop32 known restart)
+TEST_DEPS += $(addprefix $(CAPTURE)/progs/,loop-0 loop-1 loop-0.so loop-1.so loop32 known restart sleep)
 
 $(CAPTURE_TESTS): $(CAPTURE_LIB)
 $(CAPTURE)/progs/known: PROG_CFLAGS += -fPIE -pie
+
+$(CAPTURE)/progs/sleep: build/obj/selftests/capture/progs/sleep.o $(CAPTURE_LIB) build/obj/libptb.a
+	@mkdir -p $(@D)
+	$(CC) $(LINK_TEST)
 
 LOOP_SOURCES := selftests/capture/progs/loop.S selftests/capture/lib/loop.inc
 LOOP_PROGRAM := -nostdlib -static -Wl,-Ttext=0x10000000

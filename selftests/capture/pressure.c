@@ -135,6 +135,33 @@ TEST(stall_timeout_lets_go_and_says_so)
 	EXPECT_EQ(0, run->trace.events[PTB_EVENT_ERROR]);
 }
 
+/* Takes a little well within each stall timeout, but never enough for the decoder to go on. */
+static void nibble_until_gone(struct run *run)
+{
+	struct ptb_rings rings = { .size = sizeof(rings) };
+	struct ptb_tail *tails;
+
+	must(!ioctl(run->device, PTB_IOC_ATTACH, &rings));
+	tails = mmap(NULL, rings.tails_size, PROT_WRITE, MAP_SHARED, run->device, 0);
+	must(tails != MAP_FAILED);
+	while (!ends_within(run->pid, 50))
+		tails[0].position += sizeof(uint64_t);
+}
+
+/* Kernel code goes on filling the lane while threads are held, so they might wait for ever. */
+TEST(stall_timeout_with_kernel_code_ignores_the_reader)
+{
+	struct run *run = cramped_run(flood);
+
+	run->config.flags |= PTB_KERNEL;
+	run->config.stall_timeout_ms = 500;
+	run_start(run);
+	nibble_until_gone(run);
+	run_reap(run);
+	EXPECT_GE(total_status(run->device).held_ns, 500 * MS);
+	EXPECT_GT(total_status(run->device).losses[PTB_LOSS_BUFFER], 0);
+}
+
 static int feed[2];
 
 static void eat_what_the_reader_feeds(void)

@@ -93,6 +93,24 @@ TEST(stream_tells_the_life_of_threads)
 	EXPECT_NE(NULL, find_thread(trace, run->pid, PTB_THREAD_OUT));
 }
 
+static void rename_between_loops(void)
+{
+	spin(0, 10);
+	must(!prctl(PR_SET_NAME, "second"));
+	/* A name is noticed at a cut, and new code brings one about. */
+	must(mmap(NULL, PAGE, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+	spin(1, 10);
+}
+
+TEST(thread_that_renames_itself)
+{
+	struct run *run = run_new(rename_between_loops);
+	const struct ptb_thread *thread = find_thread(run_through(run), run->pid, PTB_THREAD_NAME);
+
+	ASSERT_NE(NULL, thread);
+	EXPECT_STREQ("second", thread->name);
+}
+
 TEST(process_leaves_out_others)
 {
 	struct run *run = run_new(spin_beside_bystander);

@@ -197,7 +197,7 @@ struct ptb_chunk {
 enum ptb_thread_change {
 	PTB_THREAD_IN, /* starts to run on this CPU */
 	PTB_THREAD_OUT,
-	PTB_THREAD_NAME,
+	PTB_THREAD_NAME, /* only its name, which every other change also gives */
 	PTB_THREAD_FORK, /* is new; other_tid made it.  If tid == pid, it has no maps yet */
 	PTB_THREAD_EXEC, /* its process has no maps any more; it was other_tid until now */
 	PTB_THREAD_EXIT,
@@ -213,7 +213,7 @@ struct ptb_thread {
 	__s32 other_tid;
 	__u16 change;
 	__u16 flags;
-	char name[16]; /* ends with a zero byte */
+	char name[16]; /* from now on; ends with a zero byte */
 };
 
 #define PTB_MAP_UNVERIFIED (1U << 0) /* see PTB_CHUNK_UNVERIFIED */

@@ -118,7 +118,7 @@ void ptb_lane_status(struct ptb_lane *lane, struct ptb_status *status)
 	u64 now = ktime_get_ns();
 
 	raw_spin_lock_irq(&lane->lock);
-	status->bytes = lane->head;
+	status->packet_bytes = lane->head;
 	status->lag_bytes = lane->head - lane->tail;
 	if (lane->queue_head != lane->queue_tail)
 		status->lag_ns = now - min(now, ptb_lane_item(lane, lane->queue_tail)->time);

@@ -38,7 +38,7 @@ TEST(twenty_million_branches_in_two_threads)
 	EXPECT_EQ(4000000, rounds(trace, run->pid, loop_builtin(LOOP_NOISY)));
 	EXPECT_EQ(3000000, rounds(trace, board->ids[0], loop_builtin(LOOP_NOISY)));
 	EXPECT_GT(trace->branches, 20000000);
-	EXPECT_GT(run->status.bytes, 10 * run->config.buffer_size);
+	EXPECT_GT(run->status.packet_bytes, 10 * run->config.buffer_size);
 	EXPECT_EQ(0, trace->gaps);
 }
 

@@ -44,7 +44,7 @@ TEST(nothing_is_decoded_without_a_trigger)
 	EXPECT_EQ(0, trace->branches);
 	EXPECT_EQ(0, trace->snapshots);
 	EXPECT_EQ(0, run->status.branches);
-	EXPECT_GT(run->status.bytes, 0);
+	EXPECT_GT(run->status.packet_bytes, 0);
 }
 
 static long calls_in_snapshot[3];

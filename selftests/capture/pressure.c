@@ -33,10 +33,10 @@ static void await_hold(struct run *run)
 	uint64_t before;
 
 	do {
-		before = status.bytes;
+		before = status.packet_bytes;
 		usleep(200000);
 		status = total_status(run->device);
-	} while (status.bytes != before || status.lag_bytes < SMALLEST / 16);
+	} while (status.packet_bytes != before || status.lag_bytes < SMALLEST / 16);
 }
 
 static void dawdle(const struct trace *trace, const struct ptb_entry *entry)
@@ -319,7 +319,7 @@ TEST(status_while_behind_and_at_the_end)
 	EXPECT_EQ(PTB_STATE_STOPPED, status.state);
 	EXPECT_EQ(run->trace.branches, status.branches);
 	/* Each round has an indirect call, whose packet takes three bytes. */
-	EXPECT_GE(status.bytes, 3 * ROUNDS);
+	EXPECT_GE(status.packet_bytes, 3 * ROUNDS);
 	EXPECT_EQ(0, status.errors + status.overflows + status.lag_bytes);
 	EXPECT_GT(status.decode_ns, 0);
 	EXPECT_LE(status.decode_ns, 2 * (now() - start));

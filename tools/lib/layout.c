@@ -99,7 +99,7 @@ AT(ptb_status, target, 20);
 AT(ptb_status, snapshots, 24);
 AT(ptb_status, traced, 28);
 AT(ptb_status, code_bytes, 32);
-AT(ptb_status, bytes, 40);
+AT(ptb_status, packet_bytes, 40);
 AT(ptb_status, branches, 48);
 AT(ptb_status, errors, 56);
 AT(ptb_status, overflows, 64);

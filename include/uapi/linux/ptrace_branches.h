@@ -15,12 +15,16 @@
  * buffer of any size will do.  Saved as it is, the stream is a recording.
  * PTB_IOC_ATTACH and mmap() give the same frames without a copy.
  *
- * Growth.  A reader skips frames and events whose type it does not know.  An
- * ioctl's structure starts with its size, which is at least that of the first
- * release.  The kernel takes later fields that are missing as zero, refuses
- * unknown ones that are not zero (E2BIG) and unknown flags (EINVAL), and fills
- * in no more than both sides know.  Layouts are the same for 32-bit and 64-bit
- * programs.  Everything is little-endian.
+ * Growth of the stream.  A reader skips frames and events whose type it does not
+ * know, ignores unknown flags, and expects new values in the other enums.  Thread
+ * and snapshot frames may grow at their end; the header, chunks and maps never do.
+ *
+ * Growth of the ioctls.  Each structure starts with its size, which is at least
+ * that of the first release.  The kernel takes later fields that are missing as
+ * zero, refuses unknown ones that are not zero (E2BIG) and unknown flags (EINVAL),
+ * and fills in no more than both sides know.
+ *
+ * Layouts are the same for 32-bit and 64-bit programs.  Everything is little-endian.
  */
 #ifndef _UAPI_LINUX_PTRACE_BRANCHES_H
 #define _UAPI_LINUX_PTRACE_BRANCHES_H
@@ -65,11 +69,11 @@ enum ptb_kind {
 	PTB_EVENT = 15,
 };
 
-#define PTB_RECORD_KIND(record) ((unsigned int)(record)&0xf)
-#define PTB_RECORD_LENGTH(record) (((unsigned int)(record) >> 4) & 0xfff)
+#define PTB_RECORD_KIND(record) (0xf & (unsigned int)(record))
+#define PTB_RECORD_LENGTH(record) (0xfff & ((unsigned int)(record) >> 4))
 #define PTB_RECORD_VALUE(record) ((__u64)((__s64)(record) >> 16))
-#define PTB_RECORD_TYPE(record) (((unsigned int)(record) >> 4) & 0x3f)
-#define PTB_RECORD_DETAIL(record) (((unsigned int)(record) >> 10) & 0x3f)
+#define PTB_RECORD_TYPE(record) (0x3f & ((unsigned int)(record) >> 4))
+#define PTB_RECORD_DETAIL(record) (0x3f & ((unsigned int)(record) >> 10))
 
 /* An event leaves the position alone, unless it says otherwise here. */
 enum ptb_event {
@@ -100,6 +104,9 @@ enum ptb_event {
 	PTB_EVENT_EXSTOP,
 	PTB_EVENT_PWRX, /* value: the packet's payload */
 };
+
+/* New kinds of gap will be new details of these three types, so that no reader skips one. */
+#define PTB_EVENT_IS_GAP(type) ((unsigned int)((type) - (int)PTB_EVENT_OVERFLOW) < 3)
 
 enum ptb_fault {
 	PTB_FAULT_NO_CODE,    /* the code at the address could not be read */
@@ -165,9 +172,10 @@ struct ptb_header {
 	__aligned_u64 magic;
 	__u32 version; /* changes only when an older reader would go wrong */
 	__u32 clock;
-	__u32 flags; /* as in struct ptb_config */
-	__u32 kinds; /* likewise: if not 0, the code between records did not run straight */
-	__u32 time_resolution; /* in the clock's unit; 0 if unknown */
+	/* As in struct ptb_config.  Unless @kinds is 0, other branches lie between the records. */
+	__u32 flags;
+	__u32 kinds;
+	__u32 time_resolution; /* in the clock's unit; 0 if unknown, or with PTB_NEVER */
 	__u32 nr_cpus;	       /* one more than the highest CPU number */
 	__u32 cpu_signature;   /* CPUID leaf 1, EAX */
 	__u32 tsc_khz;
@@ -203,8 +211,10 @@ enum ptb_thread_change {
 	PTB_THREAD_EXIT,
 };
 
-#define PTB_THREAD_HINTED (1U << 0) /* IN, OUT: the time is a bound.  Never from the device */
-#define PTB_THREAD_LAST (1U << 1)   /* EXIT: the process ends with it */
+/* Only in imports: the thread came IN at this time or later, or went OUT then or earlier. */
+#define PTB_THREAD_HINTED (1U << 0)
+/* With EXIT: the process ends with this thread. */
+#define PTB_THREAD_LAST (1U << 1)
 
 struct ptb_thread {
 	struct ptb_frame frame;
@@ -273,11 +283,14 @@ struct ptb_info {
  * EPERM	the caller lacks CAP_PERFMON, or lockdown forbids PTB_KERNEL
  * EALREADY	a capture is running
  * EBUSY	perf or another driver is using PT
- * ESRCH	no such thread or process
+ * EINVAL	an unknown value, or settings that contradict each other
+ * ESRCH	no such thread or process; 0 does not stand for the caller
  * EBADF	not the descriptor of a cgroup, or of a regular file
  * ENXIO	a set of CPUs has none that is online
  * EOPNOTSUPP	the CPU or the kernel lacks something that was asked for
  * ERANGE	a size is outside its limits
+ * ENOMEM	no memory for the buffers
+ * ESHUTDOWN	the machine is going down
  */
 enum ptb_scope {
 	PTB_SCOPE_PROCESS, /* target: a pid; with its threads and descendants, now and later */
@@ -297,7 +310,8 @@ enum ptb_scope {
 
 enum ptb_range_action {
 	PTB_RANGE_FILTER = 1, /* trace only inside such ranges */
-	PTB_RANGE_STOP,	      /* trace a thread no more once it gets here; or PTB_TRIGGER_RANGE */
+	/* Ends the trace of a thread that gets here; with PTB_TRIGGER_RANGE, takes a snapshot. */
+	PTB_RANGE_STOP,
 };
 
 #define PTB_MAX_RANGES 4
@@ -325,10 +339,11 @@ struct ptb_config {
 	__u32 triggers;	       /* with PTB_FLIGHT, 1 << enum ptb_trigger; a request always counts */
 	__u32 time_resolution; /* in ns, as near as the CPU can; 1 for cycles; or PTB_NEVER */
 	/*
-	 * Held threads go on, lossy, when the reader takes nothing for so long; with
-	 * PTB_KERNEL, when they have waited so long.  Or PTB_NEVER.
+	 * With PTB_LOSSLESS: once the reader has taken nothing for so long, held threads
+	 * go on, and lose branches until it has caught up.  With PTB_KERNEL too, no
+	 * hold lasts longer than this, whatever the reader takes.
 	 */
-	__u32 stall_timeout_ms; /* default 30 s */
+	__u32 stall_timeout_ms; /* default 30 s; or PTB_NEVER */
 	__u32 buffer_size;	/* packets, for each CPU: 256 KiB to 1 GiB, default 4 MiB */
 	__u32 ring_size;	/* frames, for each CPU: 256 KiB to 1 GiB, default 8 MiB */
 	__u32 cache_size;	/* the decoder's, for each CPU: 256 KiB to 1 GiB, default 16 MiB */
@@ -349,14 +364,14 @@ struct ptb_status {
 	__u32 size;
 	__u32 cpu; /* in; below ptb_info.nr_cpus.  The only field that is read */
 	__u32 state;
-	__u32 flags; /* these three as in struct ptb_config */
+	__u32 flags; /* these three as they were in struct ptb_config */
 	__u32 scope;
 	__s32 target;
 	__u32 snapshots;
 	__u32 traced;		  /* 1 if the capture covers this CPU; if not, its figures are 0 */
 	__aligned_u64 code_bytes; /* in use out of code_size */
 
-	__aligned_u64 bytes; /* of packets written */
+	__aligned_u64 packet_bytes; /* written by the CPU */
 	__aligned_u64 branches;
 	__aligned_u64 errors;
 	__aligned_u64 overflows;
@@ -391,8 +406,8 @@ struct ptb_status {
  * that was empty, load its @horizon and after that its @position again.  The
  * frame is next if those rings are still empty and no horizon is before it.
  */
-#define PTB_HORIZON_IDLE 0xfffffffffffffffeULL
-#define PTB_HORIZON_DONE 0xffffffffffffffffULL
+#define PTB_HORIZON_IDLE 0xfffffffffffffffeULL /* later frames are newer than any in a ring now */
+#define PTB_HORIZON_DONE 0xffffffffffffffffULL /* this ring gets no more frames */
 
 struct ptb_head {
 	__aligned_u64 position;

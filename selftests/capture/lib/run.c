@@ -47,7 +47,8 @@ struct ptb_status total_status(int device)
 		struct ptb_status status = cpu_status(device, cpu);
 
 		/* From there on, all fields are counts of one type. */
-		for (size_t at = offsetof(struct ptb_status, bytes); at < sizeof(total); at += 8)
+		for (size_t at = offsetof(struct ptb_status, packet_bytes); at < sizeof(total);
+		     at += 8)
 			*(__u64 *)((char *)&total + at) += *(__u64 *)((char *)&status + at);
 	}
 	return total;

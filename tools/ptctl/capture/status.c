@@ -53,7 +53,7 @@ static const struct figure {
 	const char *key;
 	size_t offset;
 } figures[] = {
-	FIGURE(bytes),	      FIGURE(branches),	   FIGURE(errors),	  FIGURE(overflows),
+	FIGURE(packet_bytes), FIGURE(branches),	   FIGURE(errors),	  FIGURE(overflows),
 	FIGURE(decode_ns),    FIGURE(held_ns),	   FIGURE(lag_bytes),	  FIGURE(lag_ns),
 	FIGURE(unread_bytes), FIGURE(cache_bytes), FIGURE(cache_flushes),
 };
@@ -139,7 +139,7 @@ static void print_row(const struct ptb_status *status)
 	for (size_t i = 0; i < PTB_MAX_LOSSES; i++)
 		lost += status->losses[i];
 	printf("%3u", status->cpu);
-	print_bytes(7, status->bytes);
+	print_bytes(7, status->packet_bytes);
 	printf(" %12llu %6llu %9llu %6llu", status->branches, status->errors, status->overflows,
 	       lost);
 	print_time(8, status->decode_ns);

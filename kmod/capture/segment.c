@@ -25,10 +25,10 @@ int ptb_decoder_init(struct ptb_decoder *decoder, struct ptb_lane *lane,
 		.errata = ptb_errata_for_cpu(cpu->x86, cpu->x86_model, cpu->x86_stepping) |
 			  PTB_ERRATUM_BDM70,
 		.kinds = settings->config.kinds,
-		.mtc_period = settings->mode.mtc_period,
-		.nominal_ratio = ptb_cpu.nominal_ratio,
-		.tsc_ctc_numerator = ptb_cpu.tsc_ctc_numerator,
-		.tsc_ctc_denominator = ptb_cpu.tsc_ctc_denominator,
+		.timing.mtc_freq = settings->mode.mtc_period,
+		.timing.nom_freq = ptb_cpu.nominal_ratio,
+		.timing.cpuid_15_ebx = ptb_cpu.tsc_ctc_numerator,
+		.timing.cpuid_15_eax = ptb_cpu.tsc_ctc_denominator,
 	};
 
 	decoder->lane = lane;

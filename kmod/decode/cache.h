@@ -38,14 +38,25 @@ struct ptb_block {
 #define PTB_KEY_BITS 6
 #define PTB_NR_KEYS BIT(9)
 
+/* @tnt is at most PTB_KEY_BITS bits below a stop bit. */
+static __always_inline unsigned int ptb_key_from_tnt(unsigned int tnt)
+{
+	return tnt << 1;
+}
+
+static __always_inline unsigned int ptb_key_to_tnt(unsigned int key)
+{
+	return (u8)key >> 1;
+}
+
 #define PTB_RUN_MAX_RECORDS 14
 #define PTB_RUN_MAX_PUSHES 4
 #define PTB_RUN_MAX_BLOCKS 24
 
 /* What stands at the end of a run. */
 enum ptb_run_exit {
-	PTB_EXIT_NONE,
-	PTB_EXIT_SHORT,	 /* nothing either, but it was cut short and may leave bits */
+	PTB_EXIT_NONE,	 /* it stops after the branch that uses the key's last bit */
+	PTB_EXIT_SHORT,	 /* it stops after some bit, and leaves others or the TIP */
 	PTB_EXIT_RETURN, /* a compressed return from a call before the run */
 	PTB_EXIT_TIP,	 /* a branch that takes the TIP */
 };
@@ -59,7 +70,7 @@ enum ptb_run_exit {
  */
 struct ptb_run {
 	u64 place;
-	u64 space;
+	u64 space;	 /* as in struct ptb_cache */
 	u64 end;	 /* a place; with the kind of the branch there, if the run has an exit */
 	u32 chain;	 /* next in the slot */
 	u8 records_size; /* in bytes */
@@ -87,6 +98,17 @@ static __always_inline u32 ptb_next_exit(enum ptb_run_exit exit, u8 rest)
 	return exit << PTB_EXIT_SHIFT | rest;
 }
 
+/* Whether the run has @exit or a later one of the enum.  This needs no shift. */
+static __always_inline bool ptb_next_reaches(u32 next, enum ptb_run_exit exit)
+{
+	return next >= ptb_next_exit(exit, 0);
+}
+
+static __always_inline u8 ptb_next_rest(u32 next)
+{
+	return next;
+}
+
 /* No step of the decoder allocates more.  Reading a run may overshoot it by less. */
 #define PTB_CACHE_STEP 4096
 
@@ -95,7 +117,7 @@ struct ptb_cache {
 	u64 no_run[sizeof(struct ptb_run) / sizeof(u64)];
 
 	/* Whose code is being decoded. */
-	u64 space; /* the next two as one odd number, with its bits well mixed */
+	u64 space; /* the next two as one odd number: a run's tag, and its hash multiplier */
 	u32 context;
 	u8 mode;
 

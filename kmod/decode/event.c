@@ -144,8 +144,6 @@ static void take_tnt(struct ptb_flow *flow, const struct ptb_pkt *pkt)
 {
 	struct ptb_stream *at = &flow->at;
 
-	if (!pkt->sub)
-		return;
 	check_no_bits(flow);
 	unbind(flow);
 	if (at->tracing == PTB_OFF || at->interrupted)
@@ -248,7 +246,8 @@ static void take_fup(struct ptb_flow *flow, const struct ptb_pkt *pkt)
 	check_no_bits(flow);
 
 	if (suppressed) {
-		if (at->tracing == PTB_ON && at->fup_role < PTB_FUP_PLACE)
+		if (at->tracing == PTB_ON &&
+		    (at->fup_role == PTB_FUP_ASYNC || at->fup_role == PTB_FUP_ABORT))
 			fail(flow, PTB_FAULT_BAD_PACKET, 0);
 		unbind(flow);
 	} else if (at->tracing == PTB_OFF) {
@@ -495,7 +494,11 @@ void ptb_take_packet(struct ptb_flow *flow, const struct ptb_pkt *pkt)
 	case PTB_PKT_CBR:
 		ptb_emit_cbr(flow, pkt->value);
 		break;
-	case PTB_PKT_VMCS ... PTB_PKT_CYC:
+	case PTB_PKT_VMCS:
+	case PTB_PKT_TSC:
+	case PTB_PKT_TMA:
+	case PTB_PKT_MTC:
+	case PTB_PKT_CYC:
 		break;
 	default:
 		take_rare_packet(flow, pkt);

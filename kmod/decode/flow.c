@@ -29,12 +29,6 @@ void ptb_flow_switch(struct ptb_flow *flow, const struct ptb_flow_segment *segme
 
 void ptb_flow_begin(struct ptb_flow *flow, const struct ptb_flow_segment *segment)
 {
-	const struct ptb_time_params params = {
-		.cpuid_15_eax = flow->config.tsc_ctc_denominator,
-		.cpuid_15_ebx = flow->config.tsc_ctc_numerator,
-		.mtc_freq = flow->config.mtc_period & PTB_MTC_FREQ_MAX,
-		.nom_freq = flow->config.nominal_ratio,
-	};
 	/* This may be another thread, so any mode but the usual one is reported again. */
 	bool usual_mode = segment->standalone || flow->shown.mode_bits == 64;
 
@@ -49,7 +43,7 @@ void ptb_flow_begin(struct ptb_flow *flow, const struct ptb_flow_segment *segmen
 	};
 	flow->sieve = (struct ptb_sieve){};
 	flow->cache.mode = PTB_INSN_MODE_64;
-	ptb_time_init(&flow->time, &params, flow->config.errata);
+	ptb_time_init(&flow->time, &flow->config.timing, flow->config.errata);
 	ptb_flow_switch(flow, segment);
 }
 

@@ -10,7 +10,7 @@
 
 #include <linux/ptrace_branches.h>
 
-#include "base.h"
+#include "time.h"
 
 #define PTB_FLOW_MIN_MEMORY (256 << 10)
 /* With room for this many records, ptb_flow_run() makes progress. */
@@ -33,11 +33,7 @@ struct ptb_flow_config {
 	void *owner;
 	u32 errata;
 	u32 kinds; /* as in struct ptb_config */
-	/* Timing packets; 0 where unknown. */
-	u8 mtc_period;
-	u8 nominal_ratio;
-	u32 tsc_ctc_numerator;	 /* CPUID leaf 0x15, EBX */
-	u32 tsc_ctc_denominator; /* and EAX */
+	struct ptb_time_params timing;
 };
 
 /*
@@ -77,7 +73,10 @@ struct ptb_flow_io {
 	u64 *out_end;	/* all up to here may be written over */
 	u64 chunk_time; /* what PTB_EVENT_TIME counts from: ptb_flow_time() as the chunk began */
 	u64 deadline;	/* if not 0, use no more packets once ptb_flow_time() has got there */
-	/* Work allowed, in units of roughly a nanosecond whatever the trace and the code. */
+	/*
+	 * Work allowed, in units of roughly a nanosecond whatever the trace and the code.
+	 * At worst a run does twice as much, and one step more.
+	 */
 	long budget;
 };
 

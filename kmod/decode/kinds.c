@@ -24,7 +24,7 @@ static const u64 *read_item(struct item *item, const u64 *in)
 
 		if (PTB_RECORD_TYPE(item->record) == PTB_EVENT_HIGH) {
 			item->record = *in++;
-			item->value = item->value << 48 | item->record >> 16;
+			item->value = item->value << 48 | item->record >> PTB_VALUE_SHIFT;
 			if (PTB_RECORD_KIND(item->record) != PTB_EVENT)
 				return in;
 		}

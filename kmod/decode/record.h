@@ -9,6 +9,7 @@
 
 #define PTB_MAX_LENGTH 0xfff
 #define PTB_LENGTH_SHIFT 4
+#define PTB_VALUE_SHIFT 16
 
 /* Whether a target or a value can do without PTB_EVENT_HIGH. */
 static inline bool ptb_record_fits(u64 value)
@@ -18,12 +19,12 @@ static inline bool ptb_record_fits(u64 value)
 
 static inline u64 ptb_branch_record(enum ptb_kind kind, unsigned int length, u64 target)
 {
-	return target << 16 | length << PTB_LENGTH_SHIFT | kind;
+	return target << PTB_VALUE_SHIFT | length << PTB_LENGTH_SHIFT | kind;
 }
 
 static inline u64 ptb_event_record(enum ptb_event type, unsigned int detail, u64 value)
 {
-	return value << 16 | detail << 10 | type << 4 | PTB_EVENT;
+	return value << PTB_VALUE_SHIFT | detail << 10 | type << 4 | PTB_EVENT;
 }
 
 /* These write one record or two, and return where the next goes. */

@@ -2,47 +2,59 @@
 /*
  * The fast path.  Nearly all of a trace is TNTs and TIPs, with padding and time
  * between them.  For those, one lookup finds a run, and its records are copied.
+ *
+ *   ptb_replay()		loads a cursor from the decoder's state, and stores it back
+ *     replay_packets()		makes missing runs, and takes the less common packets
+ *       inner_loop()		turns short TNTs and TIPs into keys
+ *       replay_long_tnt()	cuts a long TNT into keys
+ *         replay_key()		looks up the runs for one key, and copies them
+ *
+ * Bounds are tested once for each packet or run, against limits that leave a
+ * margin for all that it may read and write.  The same limits keep the budget and
+ * the return stack's size, so the loops count nothing.
+ *
+ * Addresses are held as they stand in a record, shifted up by PTB_VALUE_SHIFT.
+ * One that does not fit is left to the slow path.
  */
 #include "state.h"
 
-/* One step reads a TNT and a TIP, or a long TNT, and loads a word at a time. */
+/* Between two tests we read a TNT and a TIP, or one other packet, a word at a time. */
 #define IN_MARGIN 16
-/* It writes a run and its exit.  After that the slow path must still find its room. */
+/* We write a run and a few records for its end.  Then the slow path must still find its room. */
 #define OUT_MARGIN (PTB_RUN_MAX_RECORDS + 4 + PTB_STEP_ROOM)
 
-/* Few runs have more records than these. */
+/* Few runs have more records than these, and very few more than MANY_RECORDS. */
 #define USUAL_RECORDS 6
-#define USUAL_BEFORE_EXIT 4
+#define USUAL_RECORDS_BEFORE_EXIT 4
+#define MANY_RECORDS 8
 
 #define OP_LONG_TNT 0xa302
 #define LONG_TNT_SIZE 8
 #define MTC_SIZE 2
 
-/* Addresses are kept as they stand in a record.  What does not fit is for the slow path. */
-#define ADDRESS_SHIFT 16
-
-/* The part of the decoder's state that the loop keeps in registers. */
-struct pace {
+/* The part of the decoder's state that the inner loop keeps in registers. */
+struct cursor {
 	const u8 *in;
 	u64 *out;
-	u64 *stack; /* above the youngest return address */
-	u64 place;
-	u64 last_ip;
+	u64 *stack;  /* above the youngest return address */
+	u64 place;   /* see struct ptb_run */
+	u64 last_ip; /* shifted */
 	size_t home; /* of @place */
-	size_t key;  /* the bits that are still to be used */
+	size_t key;  /* the bits that are still to be used; stale after KEY_USED */
 };
 
 enum outcome {
-	GO_ON,
-	BITS_LEFT, /* in the key, after a deferred TIP */
-	NO_RUN,	   /* for the place and the key, which now says what follows its bits */
-	NOT_MINE,  /* the next packet is not for the inner loop */
-	GIVE_UP,
+	KEY_USED,
+	TIP_DEFERRED, /* a TIP was taken before the bits ran out; the key has the rest */
+	NO_RUN,	      /* for the place and the key, which now has its PTB_KEY_TIP and _MORE */
+	OTHER_PACKET, /* the next one is not for the inner loop */
+	GIVE_UP,      /* the cursor is valid, and the slow path goes on from it */
 };
 
-static __always_inline bool has_room(const struct pace *pace, const struct ptb_flow *flow)
+static __always_inline bool has_room(const struct ptb_flow *flow, const struct cursor *cursor)
 {
-	return likely(pace->in < flow->track.in_limit) && likely(pace->out < flow->track.out_limit);
+	return likely(cursor->in < flow->replay.in_limit) &&
+	       likely(cursor->out < flow->replay.out_limit);
 }
 
 static __always_inline bool is_tip(u8 op)
@@ -50,399 +62,437 @@ static __always_inline bool is_tip(u8 op)
 	return (op & PTB_OP_IP_MASK) == PTB_OP_TIP;
 }
 
-/* Moves past an address packet, unless its address is missing or too wide. */
-static __always_inline bool read_address(struct pace *pace)
+static __always_inline void move_to(const struct ptb_flow *flow, struct cursor *cursor, u64 place)
 {
-	/* What the short forms replace.  For them, the index is also the payload's size. */
+	cursor->place = place;
+	cursor->home = ptb_run_home(&flow->cache, place);
+}
+
+/* Takes an address packet into @last_ip.  If the address is missing or too wide, does nothing. */
+static __always_inline bool read_address(struct cursor *cursor)
+{
+	/* What the three short forms replace, by their payload's size, which is twice the IPC. */
 	static const u64 masks[16] = {
-		[2 * PTB_IPC_UPDATE_16] = GENMASK_ULL(ADDRESS_SHIFT + 15, ADDRESS_SHIFT),
-		[2 * PTB_IPC_UPDATE_32] = GENMASK_ULL(ADDRESS_SHIFT + 31, ADDRESS_SHIFT),
-		[2 * PTB_IPC_SEXT_48] = GENMASK_ULL(ADDRESS_SHIFT + 47, ADDRESS_SHIFT),
+		[2 * PTB_IPC_UPDATE_16] = GENMASK_ULL(15, 0) << PTB_VALUE_SHIFT,
+		[2 * PTB_IPC_UPDATE_32] = GENMASK_ULL(31, 0) << PTB_VALUE_SHIFT,
+		[2 * PTB_IPC_SEXT_48] = GENMASK_ULL(47, 0) << PTB_VALUE_SHIFT,
 	};
-	size_t size = (size_t)*pace->in >> PTB_OP_IPC_SHIFT << 1;
-	u64 payload = ptb_load64(pace->in + 1), mask = masks[size];
+	size_t size = (size_t)*cursor->in >> PTB_OP_IPC_SHIFT << 1;
+	u64 payload = ptb_load64(cursor->in + 1), mask = masks[size];
 
 	if (likely(mask)) {
-		pace->last_ip ^= (pace->last_ip ^ payload << ADDRESS_SHIFT) & mask;
+		cursor->last_ip ^= (cursor->last_ip ^ payload << PTB_VALUE_SHIFT) & mask;
 	} else {
 		unsigned int ipc = size / 2;
-		u64 ip = ptb_ip_expand(PTB_RECORD_VALUE(pace->last_ip), ipc, payload);
+		u64 ip = ptb_ip_expand(PTB_RECORD_VALUE(cursor->last_ip), ipc, payload);
 
 		size = ptb_ipc_size(ipc);
 		if (!size || !ptb_record_fits(ip))
 			return false;
-		pace->last_ip = ip << ADDRESS_SHIFT;
+		cursor->last_ip = ip << PTB_VALUE_SHIFT;
 	}
-	pace->in += 1 + size;
+	cursor->in += 1 + size;
 	return true;
 }
 
-/* Copies more than there is, since a test of each length would often be mispredicted. */
-static __always_inline void copy_records(struct pace *pace, const struct ptb_run *run, size_t usual)
+/* The counts are constants, so this is a few moves and no call. */
+static __always_inline void copy_words(u64 *to, const u64 *from, size_t first, size_t end)
 {
-	size_t size = run->records_size;
-
-	__builtin_memcpy(pace->out, run->words, usual * sizeof(u64));
-	if (unlikely(size > usual * sizeof(u64))) {
-		__builtin_memcpy(pace->out + usual, run->words + usual, (8 - usual) * sizeof(u64));
-		if (unlikely(size > 8 * sizeof(u64)))
-			__builtin_memcpy(pace->out + 8, run->words + 8,
-					 (PTB_RUN_MAX_RECORDS - 8) * sizeof(u64));
-	}
-	pace->out = (void *)pace->out + size;
-}
-
-static __always_inline void copy_pushes(struct pace *pace, const struct ptb_run *run, size_t size,
-					long change)
-{
-	const u64 *pushes = (const void *)run->words + size;
-
-	pace->stack[0] = pushes[0];
-	if (unlikely(change > (long)sizeof(u64)))
-		__builtin_memcpy(pace->stack + 1, pushes + 1,
-				 (PTB_RUN_MAX_PUSHES - 1) * sizeof(u64));
-	pace->stack = (void *)pace->stack + change;
-}
-
-static __always_inline void copy_run(struct pace *pace, const struct ptb_run *run, size_t usual)
-{
-	size_t size = run->records_size;
-	long change = run->stack_change;
-
-	copy_records(pace, run, usual);
-	copy_pushes(pace, run, size, change);
-}
-
-static __always_inline bool starts_at(const struct ptb_run *run, const struct pace *pace,
-				      const struct ptb_flow *flow)
-{
-	return likely(run->place == pace->place) && likely(run->space == flow->cache.space);
-}
-
-static __always_inline void take_exit(struct pace *pace, const struct ptb_flow *flow,
-				      const struct ptb_run *run, u64 target)
-{
-	*pace->out++ = target | (u16)run->end;
-	pace->place = target;
-	pace->home = ptb_run_home(&flow->cache, target);
-}
-
-static __always_inline enum outcome exit_by_tip(struct pace *pace, struct ptb_flow *flow,
-						const struct ptb_run *run, u32 next, u32 follows)
-{
-	if (unlikely((void *)pace->stack + run->stack_change < (void *)flow->returns) ||
-	    unlikely(!read_address(pace)))
-		return GIVE_UP;
-
-	copy_run(pace, run, USUAL_BEFORE_EXIT);
-	take_exit(pace, flow, run, pace->last_ip);
-	if (likely((u8)next == PTB_KEY_NO_BITS && !(follows & PTB_KEY_MORE)))
-		return GO_ON;
-
-	flow->at.defers_tips = true;
-	pace->key = (u8)next;
-	return BITS_LEFT;
+	__builtin_memcpy(to + first, from + first, (end - first) * sizeof(u64));
 }
 
 /*
- * Replays runs until the key's bits are used up, or a TIP has been taken.
- * @follows is a constant: what the key says besides its bits.
+ * Copies @usual records even if the run has fewer, since a loop over the true
+ * number would often be mispredicted.  The excess is other runs or blocks of this
+ * cache, and lies beyond @out, where it means nothing.
  */
-static __always_inline enum outcome step(struct pace *pace, struct ptb_flow *flow, u32 follows)
+static __always_inline void copy_records(struct cursor *cursor, const struct ptb_run *run,
+					 size_t usual)
+{
+	size_t size = run->records_size;
+
+	copy_words(cursor->out, run->words, 0, usual);
+	if (unlikely(size > usual * sizeof(u64))) {
+		copy_words(cursor->out, run->words, usual, MANY_RECORDS);
+		if (unlikely(size > MANY_RECORDS * sizeof(u64)))
+			copy_words(cursor->out, run->words, MANY_RECORDS, PTB_RUN_MAX_RECORDS);
+	}
+	cursor->out = (void *)cursor->out + size;
+}
+
+/* Copies the records and, in the same manner, the return addresses.  @change is in bytes. */
+static __always_inline void copy_run(struct cursor *cursor, const struct ptb_run *run, size_t usual,
+				     long change)
+{
+	const u64 *pushes = (const void *)run->words + run->records_size;
+
+	copy_records(cursor, run, usual);
+	cursor->stack[0] = pushes[0];
+	if (unlikely(change > (long)sizeof(u64)))
+		copy_words(cursor->stack, pushes, 1, PTB_RUN_MAX_PUSHES);
+	cursor->stack = (void *)cursor->stack + change;
+}
+
+static __always_inline bool starts_at(const struct ptb_flow *flow, const struct ptb_run *run,
+				      u64 place)
+{
+	return likely(run->place == place) && likely(run->space == flow->cache.space);
+}
+
+/* The run's end has the length and the kind of its last branch, and lacks only the target. */
+static __always_inline void take_exit(const struct ptb_flow *flow, struct cursor *cursor,
+				      const struct ptb_run *run, u64 target)
+{
+	*cursor->out++ = target | (u16)run->end;
+	move_to(flow, cursor, target);
+}
+
+static __always_inline enum outcome replay_tip_run(struct ptb_flow *flow, struct cursor *cursor,
+						   const struct ptb_run *run, u8 rest, bool more)
+{
+	if (unlikely((void *)cursor->stack + run->stack_change < (void *)flow->returns) ||
+	    unlikely(!read_address(cursor)))
+		return GIVE_UP;
+
+	copy_run(cursor, run, USUAL_RECORDS_BEFORE_EXIT, run->stack_change);
+	take_exit(flow, cursor, run, cursor->last_ip);
+	if (likely(rest == PTB_KEY_NO_BITS && !more))
+		return KEY_USED;
+
+	flow->at.defers_tips = true;
+	cursor->key = rest;
+	return TIP_DEFERRED;
+}
+
+/*
+ * Replays runs until the key's bits are used up, or a TIP has been taken.  Each
+ * turn uses at least one bit.  @follows holds PTB_KEY_TIP and PTB_KEY_MORE, and is
+ * a constant, so that each caller gets only the tests that it needs.
+ */
+static __always_inline enum outcome replay_key(struct ptb_flow *flow, struct cursor *cursor,
+					       u32 follows)
 {
 	const bool tip = follows & PTB_KEY_TIP;
 
 	for (;;) {
 		const struct ptb_run_slot *slot =
-			&flow->cache.run_table[pace->home + pace->key + follows];
+			&flow->cache.run_table[cursor->home + cursor->key + follows];
 		const struct ptb_run *run = ptb_cache_at(&flow->cache, slot->run);
 		u32 next = slot->next;
 
-		if (!starts_at(run, pace, flow)) {
-			pace->key |= follows;
+		if (!starts_at(flow, run, cursor->place)) {
+			cursor->key |= follows;
 			return NO_RUN;
 		}
 
-		if (!tip && likely(next < BIT(PTB_EXIT_SHIFT))) {
-			copy_run(pace, run, USUAL_RECORDS);
-			pace->place = run->end;
-			pace->home = next;
-			return GO_ON;
+		/* PTB_EXIT_NONE needs a key without a TIP, and PTB_EXIT_TIP a key with one. */
+		if (!tip && likely(!ptb_next_reaches(next, PTB_EXIT_SHORT))) {
+			copy_run(cursor, run, USUAL_RECORDS, run->stack_change);
+			cursor->place = run->end;
+			cursor->home = next;
+			return KEY_USED;
 		}
+		if (tip && likely(ptb_next_reaches(next, PTB_EXIT_TIP)))
+			return replay_tip_run(flow, cursor, run, ptb_next_rest(next),
+					      follows & PTB_KEY_MORE);
 
-		if (tip && likely(next >= ptb_next_exit(PTB_EXIT_TIP, 0)))
-			return exit_by_tip(pace, flow, run, next, follows);
-
-		if (likely(next >= ptb_next_exit(PTB_EXIT_RETURN, 0))) {
-			if (unlikely(pace->stack == flow->returns))
+		if (likely(ptb_next_reaches(next, PTB_EXIT_RETURN))) {
+			if (unlikely(cursor->stack == flow->returns))
 				return GIVE_UP;
-			copy_records(pace, run, USUAL_BEFORE_EXIT);
-			take_exit(pace, flow, run, *--pace->stack << ADDRESS_SHIFT);
+			copy_records(cursor, run, USUAL_RECORDS_BEFORE_EXIT);
+			take_exit(flow, cursor, run, *--cursor->stack << PTB_VALUE_SHIFT);
 		} else {
-			copy_run(pace, run, USUAL_RECORDS);
-			pace->place = run->end;
-			pace->home = ptb_run_home(&flow->cache, run->end);
+			copy_run(cursor, run, USUAL_RECORDS, run->stack_change);
+			move_to(flow, cursor, run->end);
 		}
 
-		pace->key = (u8)next;
-		if (follows != PTB_KEY_TIP && pace->key == PTB_KEY_NO_BITS)
-			return GO_ON;
-		if (unlikely(pace->out >= flow->track.out_limit))
+		/* When the bits run out, a TIP that directly follows them is still to be taken. */
+		cursor->key = ptb_next_rest(next);
+		if (follows != PTB_KEY_TIP && cursor->key == PTB_KEY_NO_BITS)
+			return KEY_USED;
+		if (unlikely(cursor->out >= flow->replay.out_limit))
 			return GIVE_UP;
 	}
 }
 
+/* Takes back the last time if no branch has followed it.  Returns the new @out. */
 static __always_inline u64 *retract_time(struct ptb_flow *flow, u64 *out)
 {
-	struct ptb_track *track = &flow->track;
+	struct ptb_replay *replay = &flow->replay;
 
-	if (likely(out != track->stamp_end))
+	if (likely(out != replay->stamp_end))
 		return out;
-	flow->shown.time = track->time_before_stamp;
-	flow->stats.branches += track->stamp_end - track->stamp_start;
-	track->stamp_end = NULL;
-	return track->stamp_start;
+	flow->shown.time = replay->time_before_stamp;
+	replay->nr_events -= replay->stamp_end - replay->stamp_start;
+	replay->stamp_end = NULL;
+	return replay->stamp_start;
 }
 
+/* Writes the time if it has changed.  Returns the new @out. */
 static __always_inline u64 *stamp_time(struct ptb_flow *flow, u64 *out)
 {
-	struct ptb_track *track = &flow->track;
+	struct ptb_replay *replay = &flow->replay;
 
 	if (flow->at.now == flow->shown.time)
 		return out;
-	track->stamp_start = retract_time(flow, out);
-	track->time_before_stamp = flow->shown.time;
+	replay->stamp_start = retract_time(flow, out);
+	replay->time_before_stamp = flow->shown.time;
 	flow->shown.time = flow->at.now;
-	track->stamp_end = ptb_put_event(track->stamp_start, PTB_EVENT_TIME, 0,
-					 flow->at.now - flow->io.chunk_time);
-	flow->stats.branches -= track->stamp_end - track->stamp_start;
-	return track->stamp_end;
+	replay->stamp_end = ptb_put_event(replay->stamp_start, PTB_EVENT_TIME, 0,
+					  flow->at.now - flow->io.chunk_time);
+	replay->nr_events += replay->stamp_end - replay->stamp_start;
+	return replay->stamp_end;
 }
 
-/* The inner loop.  It calls nothing, so that it has all the registers. */
-static noinline enum outcome sprint(struct pace *saved, struct ptb_flow *flow)
+/* After a timing packet of @size bytes has gone into flow->time. */
+static __always_inline void pass_time(struct ptb_flow *flow, struct cursor *cursor, size_t size)
 {
-	struct pace pace = *saved;
+	ptb_read_clock(flow);
+	cursor->out = stamp_time(flow, cursor->out);
+	cursor->in += size;
+	if (unlikely(ptb_past_deadline(flow)))
+		flow->replay.in_limit = cursor->in;
+}
+
+/*
+ * Most of the decoder's time is spent here.  It works on a copy of the cursor, calls
+ * nothing and is not inlined, all so that the cursor stays in registers.
+ */
+static noinline enum outcome inner_loop(struct ptb_flow *flow, struct cursor *saved)
+{
+	struct cursor cursor = *saved;
 	enum outcome outcome;
 	u8 op;
 
-	if (pace.key != PTB_KEY_NO_BITS) {
-		if (!has_room(&pace, flow))
+	/* Jumping in saves each turn from resetting the key and testing it. */
+	if (cursor.key != PTB_KEY_NO_BITS) {
+		if (!has_room(flow, &cursor))
 			return GIVE_UP;
-		op = *pace.in;
+		op = *cursor.in;
 		goto have_key;
 	}
 
 	for (;;) {
-		if (!has_room(&pace, flow)) {
+		if (!has_room(flow, &cursor)) {
 			outcome = GIVE_UP;
-			pace.key = PTB_KEY_NO_BITS;
+			cursor.key = PTB_KEY_NO_BITS;
 			break;
 		}
-		op = *pace.in;
+		op = *cursor.in;
 		if (likely(ptb_op_is_short_tnt(op))) {
-			pace.key = op;
-			op = *++pace.in;
+			cursor.key = op;
+			op = *++cursor.in;
 		} else if (likely(is_tip(op))) {
-			pace.key = PTB_KEY_NO_BITS;
+			cursor.key = PTB_KEY_NO_BITS;
 		} else if (op == PTB_OP_PAD) {
-			pace.in += ptb_count_pads(pace.in);
+			cursor.in += ptb_count_pads(cursor.in);
 			continue;
 		} else if (op == PTB_OP_MTC && flow->time.steady) {
-			ptb_time_steady_mtc(&flow->time, pace.in[1]);
-			ptb_read_clock(flow);
-			pace.out = stamp_time(flow, pace.out);
-			pace.in += MTC_SIZE;
-			if (unlikely(ptb_past_deadline(flow)))
-				flow->track.in_limit = pace.in;
+			ptb_time_steady_mtc(&flow->time, cursor.in[1]);
+			pass_time(flow, &cursor, MTC_SIZE);
 			continue;
 		} else {
-			outcome = NOT_MINE;
-			pace.key = PTB_KEY_NO_BITS;
+			outcome = OTHER_PACKET;
+			cursor.key = PTB_KEY_NO_BITS;
 			break;
 		}
 have_key:
 		if (is_tip(op))
-			outcome = step(&pace, flow, PTB_KEY_TIP);
+			outcome = replay_key(flow, &cursor, PTB_KEY_TIP);
 		else
-			outcome = step(&pace, flow, 0);
-		if (unlikely(outcome != GO_ON))
+			outcome = replay_key(flow, &cursor, 0);
+		if (unlikely(outcome != KEY_USED))
 			break;
 	}
-	*saved = pace;
+	*saved = cursor;
 	return outcome;
 }
 
-/* Works through *@tnt until the rest of it fits the key. */
-static noinline enum outcome sprint_long_tnt(struct pace *pace, struct ptb_flow *flow, u64 *tnt)
+/* Works through flow->at.tnt.  On KEY_USED, the last few bits have moved from there to the key. */
+static noinline enum outcome replay_long_tnt(struct ptb_flow *flow, struct cursor *cursor)
 {
+	u64 *tnt = &flow->at.tnt;
+
 	while (__fls(*tnt) > PTB_KEY_BITS) {
-		unsigned int later = __fls(*tnt) - PTB_KEY_BITS;
+		unsigned int nr_later = __fls(*tnt) - PTB_KEY_BITS;
 		enum outcome outcome;
-		u64 left;
+		u64 unused;
 
-		if (!has_room(pace, flow))
+		if (!has_room(flow, cursor))
 			return GIVE_UP;
-		pace->key = *tnt >> later << 1;
-		if (is_tip(*pace->in))
-			outcome = step(pace, flow, PTB_KEY_MORE | PTB_KEY_TIP);
+		cursor->key = ptb_key_from_tnt(*tnt >> nr_later);
+		if (is_tip(*cursor->in))
+			outcome = replay_key(flow, cursor, PTB_KEY_MORE | PTB_KEY_TIP);
 		else
-			outcome = step(pace, flow, PTB_KEY_MORE);
+			outcome = replay_key(flow, cursor, PTB_KEY_MORE);
 
-		left = outcome == GO_ON ? PTB_NO_TNT : (u8)pace->key >> 1;
-		*tnt = (*tnt & (BIT_ULL(later) - 1)) | left << later;
-		if (outcome != GO_ON && outcome != BITS_LEFT)
+		unused = outcome == KEY_USED ? PTB_NO_TNT : ptb_key_to_tnt(cursor->key);
+		*tnt = unused << nr_later | (*tnt & (BIT_ULL(nr_later) - 1));
+		if (outcome != KEY_USED && outcome != TIP_DEFERRED)
 			return outcome;
 	}
-	pace->key = *tnt << 1;
+	cursor->key = ptb_key_from_tnt(*tnt);
 	*tnt = PTB_NO_TNT;
-	return GO_ON;
+	return KEY_USED;
 }
 
-static bool find_run(struct ptb_flow *flow, u64 place, unsigned int key)
+static const struct ptb_run *get_run(struct ptb_flow *flow, u64 place, unsigned int key)
 {
-	return flow->io.budget > 0 && ptb_run_get(flow, place, key);
+	return flow->io.budget > 0 ? ptb_run_get(flow, place, key) : NULL;
 }
 
 /* Returns the size of the MTC or CYC at @in, or 0 to leave it to the slow path. */
-static noinline size_t take_time(struct ptb_flow *flow, const u8 *in)
+static noinline size_t update_time(struct ptb_flow *flow, const u8 *in)
 {
-	struct ptb_pkt pkt = { .size = MTC_SIZE };
+	struct ptb_pkt pkt;
 
-	if (*in == PTB_OP_MTC)
+	if (*in == PTB_OP_MTC) {
 		ptb_time_mtc(&flow->time, in[1]);
-	else if (ptb_pkt_parse(&pkt, in, in + IN_MARGIN, &flow->at.parser) > 0 &&
-		 pkt.type == PTB_PKT_CYC)
-		ptb_time_update(&flow->time, &pkt, false);
-	else
+		return MTC_SIZE;
+	}
+	if (ptb_pkt_parse(&pkt, in, in + IN_MARGIN, &flow->at.parser) <= 0 ||
+	    pkt.type != PTB_PKT_CYC)
 		return 0;
-	ptb_read_clock(flow);
+	ptb_time_update(&flow->time, &pkt, false);
 	return pkt.size;
 }
 
-/* Whether the run leads to a TIP.PGD with this address.  *@change is what it does to the stack. */
-static bool leads_to_disable(const struct ptb_run *run, u64 address, long *change)
+static __always_inline bool take_time(struct ptb_flow *flow, struct cursor *cursor)
+{
+	size_t size = update_time(flow, cursor->in);
+
+	if (!size)
+		return false;
+	pass_time(flow, cursor, size);
+	flow->io.budget -= PTB_COST_STEP;
+	return flow->io.budget > 0;
+}
+
+static __always_inline bool take_long_tnt(struct ptb_flow *flow, struct cursor *cursor)
+{
+	u64 tnt = ptb_load48(cursor->in + 2);
+
+	/* One without any bits is a bad packet. */
+	if (tnt <= PTB_NO_TNT)
+		return false;
+	flow->at.tnt = tnt;
+	cursor->in += LONG_TNT_SIZE;
+	return true;
+}
+
+/* Whether a TIP.PGD to @target stands for the run's exit, and for no branch before that. */
+static bool exit_ends_tracing(const struct ptb_run *run, u64 target)
+{
+	for (size_t i = 0; i < run->records_size / sizeof(u64); i++)
+		if (!((run->words[i] ^ target) >> PTB_VALUE_SHIFT))
+			return false;
+
+	/* If the return is from a call within the run, that call's address has not been kept. */
+	return run->exit == PTB_EXIT_TIP &&
+	       (PTB_RECORD_KIND(run->end) != PTB_RET || run->stack_change < 0);
+}
+
+/* A branch that ends tracing leaves the stack alone, so its share of the change is taken out. */
+static long stack_change_before_exit(const struct ptb_run *run)
 {
 	enum ptb_kind kind = PTB_RECORD_KIND(run->end);
 
-	for (size_t i = 0; i < run->records_size / sizeof(u64); i++)
-		if (!((run->words[i] ^ address) >> ADDRESS_SHIFT))
-			return false;
-
-	/* The branch that ends tracing leaves the stack alone. */
-	*change = run->stack_change;
-	if (kind == PTB_CALL)
-		*change -= sizeof(u64);
-	else if (kind == PTB_RET)
-		*change = 0;
-	return run->exit == PTB_EXIT_TIP && (kind != PTB_RET || run->stack_change < 0);
+	return run->stack_change + ((kind == PTB_RET) - (kind == PTB_CALL)) * (long)sizeof(u64);
 }
 
-/* A TIP.PGD mostly stands for the TIP of a system call, or of a branch out of a filter's range. */
-static __always_inline bool take_disable(struct ptb_flow *flow, struct pace *pace)
+/*
+ * A TIP.PGD mostly takes the place of a TIP: that of a system call, or of a branch
+ * out of a filter's range.  So the run that leads to a TIP serves for it.
+ */
+static __always_inline bool take_disable(struct ptb_flow *flow, struct cursor *cursor)
 {
-	struct pace after = *pace;
-	const struct ptb_run_slot *slot;
+	const unsigned int key = PTB_KEY_NO_BITS | PTB_KEY_TIP;
+	struct cursor after = *cursor;
 	const struct ptb_run *run;
-	u64 address = 0;
-	long change;
+	u64 target = 0;
 
-	if (*pace->in == PTB_OP_TIP_PGD)
+	if (*cursor->in == PTB_OP_TIP_PGD)
 		after.in++;
 	else if (read_address(&after))
-		address = after.last_ip;
+		target = after.last_ip;
 	else
 		return false;
-	if (!address && flow->segment.nr_filters)
+	/* SKL014: any direct branch on the way may have left the ranges. */
+	if (!target && flow->segment.nr_filters)
 		return false;
 
-	slot = &flow->cache.run_table[pace->home + (PTB_KEY_NO_BITS | PTB_KEY_TIP)];
-	run = ptb_cache_at(&flow->cache, slot->run);
-	if (!starts_at(run, pace, flow)) {
-		if (!find_run(flow, pace->place, PTB_KEY_NO_BITS | PTB_KEY_TIP))
-			return false;
-		run = ptb_cache_at(&flow->cache, slot->run);
-	}
-	if (!leads_to_disable(run, address, &change))
+	run = ptb_cache_at(&flow->cache, flow->cache.run_table[cursor->home + key].run);
+	if (!starts_at(flow, run, cursor->place))
+		run = get_run(flow, cursor->place, key);
+	if (!run || !exit_ends_tracing(run, target))
 		return false;
 
-	pace->in = after.in;
-	pace->last_ip = after.last_ip;
-	copy_pushes(pace, run, run->records_size, change);
-	copy_records(pace, run, USUAL_BEFORE_EXIT);
-	*pace->out++ = ptb_event_record(PTB_EVENT_CAUSE, PTB_RECORD_KIND(run->end), 0);
-	*pace->out++ = address | ptb_branch_record(PTB_END, PTB_RECORD_LENGTH(run->end), 0);
-	pace->place = address;
-	flow->stats.branches--;
+	*cursor = after;
+	copy_run(cursor, run, USUAL_RECORDS_BEFORE_EXIT, stack_change_before_exit(run));
+	*cursor->out++ = ptb_event_record(PTB_EVENT_CAUSE, PTB_RECORD_KIND(run->end), 0);
+	*cursor->out++ = target | ptb_branch_record(PTB_END, PTB_RECORD_LENGTH(run->end), 0);
+	cursor->place = target;
+	flow->replay.nr_events++;
 	flow->at.tracing = PTB_OFF;
 	return true;
 }
 
-static __always_inline bool take_enable(struct ptb_flow *flow, struct pace *pace)
+static __always_inline bool take_enable(struct ptb_flow *flow, struct cursor *cursor)
 {
-	while (has_room(pace, flow) && *pace->in == PTB_OP_PAD)
-		pace->in += ptb_count_pads(pace->in);
-	if (!has_room(pace, flow) || (*pace->in & PTB_OP_IP_MASK) != PTB_OP_TIP_PGE ||
-	    !read_address(pace))
+	while (has_room(flow, cursor) && *cursor->in == PTB_OP_PAD)
+		cursor->in += ptb_count_pads(cursor->in);
+	if (!has_room(flow, cursor) || (*cursor->in & PTB_OP_IP_MASK) != PTB_OP_TIP_PGE ||
+	    !read_address(cursor))
 		return false;
 
-	*pace->out++ = pace->last_ip | PTB_BEGIN;
-	pace->place = pace->last_ip;
-	pace->home = ptb_run_home(&flow->cache, pace->place);
+	*cursor->out++ = cursor->last_ip | PTB_BEGIN;
+	move_to(flow, cursor, cursor->last_ip);
 	flow->at.tracing = PTB_ON;
 	return true;
 }
 
-/* Deals with the packets that the inner loop has no registers for.  False if it cannot. */
-static __always_inline bool take_other_packet(struct ptb_flow *flow, struct pace *pace)
+/* The packets that the inner loop has no registers for.  False to give up. */
+static __always_inline bool take_other_packet(struct ptb_flow *flow, struct cursor *cursor)
 {
-	u8 op = *pace->in;
+	u8 op = *cursor->in;
 
 	if ((op & PTB_OP_IP_MASK) == PTB_OP_TIP_PGD)
-		return take_disable(flow, pace) && take_enable(flow, pace);
-	if (op == PTB_OP_MTC || (op & PTB_OP_CYC) == PTB_OP_CYC) {
-		size_t size = take_time(flow, pace->in);
-
-		pace->in += size;
-		pace->out = stamp_time(flow, pace->out);
-		flow->io.budget -= PTB_COST_STEP;
-		return size && flow->io.budget > 0 && !ptb_past_deadline(flow);
-	}
-	if (ptb_load16(pace->in) != OP_LONG_TNT || !ptb_load48(pace->in + 2))
-		return false;
-	flow->at.tnt = ptb_load48(pace->in + 2);
-	pace->in += LONG_TNT_SIZE;
-	return true;
+		return take_disable(flow, cursor) && take_enable(flow, cursor);
+	if (op == PTB_OP_MTC || (op & PTB_OP_CYC) == PTB_OP_CYC)
+		return take_time(flow, cursor);
+	return ptb_load16(cursor->in) == OP_LONG_TNT && take_long_tnt(flow, cursor);
 }
 
-static __always_inline void replay_packets(struct ptb_flow *flow, struct pace *pace)
+/* Bits that are left at the end go back to flow->at.tnt. */
+static __always_inline void replay_packets(struct ptb_flow *flow, struct cursor *cursor)
 {
 	for (;;) {
-		enum outcome outcome = GO_ON;
+		enum outcome outcome = KEY_USED;
 
 		if (flow->at.tnt != PTB_NO_TNT)
-			outcome = sprint_long_tnt(pace, flow, &flow->at.tnt);
-		if (outcome == GO_ON)
-			outcome = sprint(pace, flow);
+			outcome = replay_long_tnt(flow, cursor);
+		if (outcome == KEY_USED)
+			outcome = inner_loop(flow, cursor);
 
 		if (outcome == NO_RUN) {
-			if (!find_run(flow, pace->place, pace->key))
+			if (!get_run(flow, cursor->place, cursor->key))
 				break;
-			pace->key &= ~(PTB_KEY_TIP | PTB_KEY_MORE);
+			cursor->key &= ~(PTB_KEY_TIP | PTB_KEY_MORE);
 		} else if (outcome == GIVE_UP ||
-			   (outcome == NOT_MINE && !take_other_packet(flow, pace))) {
+			   (outcome == OTHER_PACKET && !take_other_packet(flow, cursor))) {
 			break;
 		}
 	}
 	if (flow->at.tnt == PTB_NO_TNT)
-		flow->at.tnt = pace->key >> 1;
+		flow->at.tnt = ptb_key_to_tnt(cursor->key);
 }
 
-/* Whether nothing is under way that only the slow path knows about. */
-static bool is_plain(const struct ptb_flow *flow)
+/* Whether a cursor can say all that there is to the decoder's state. */
+static bool fits_cursor(const struct ptb_flow *flow)
 {
 	const struct ptb_stream *at = &flow->at;
 
+	/* Half way along a chain of jumps, or with bits that wait for a deferred TIP. */
 	if (at->goal ? at->goal != PTB_GOAL_TNT || at->walked : at->tnt != PTB_NO_TNT)
 		return false;
 	if (at->in_transaction && flow->config.errata & PTB_ERRATUM_BDM64)
@@ -455,56 +505,76 @@ static bool is_plain(const struct ptb_flow *flow)
 	       at->next_mode == flow->cache.mode;
 }
 
+static long at_most(long value, long limit)
+{
+	return value < limit ? value : limit;
+}
+
+/* False if there is no room at all. */
+static bool set_limits(struct ptb_flow *flow)
+{
+	const struct ptb_flow_io *io = &flow->io;
+	long bytes = io->in_end - io->in - IN_MARGIN;
+	long records = io->out_end - io->out - OUT_MARGIN;
+
+	/* Each push comes with a record, so one limit does for both. */
+	records = at_most(records, PTB_RETURN_SLOTS - flow->at.depth - PTB_RUN_MAX_PUSHES);
+	if (bytes <= 0 || records <= 0)
+		return false;
+
+	/* Half of the budget for each.  Making runs is paid for as it happens, on top of that. */
+	flow->replay.in_limit = io->in + at_most(bytes, io->budget / (2 * PTB_COST_TRACE_BYTE));
+	flow->replay.out_limit = io->out + at_most(records, io->budget / (2 * PTB_COST_RECORD));
+	return true;
+}
+
+static void load_cursor(struct ptb_flow *flow, struct cursor *cursor)
+{
+	u64 position = flow->shown.position;
+
+	flow->replay.nr_events = 0;
+	flow->replay.stamp_end = NULL;
+
+	cursor->in = flow->io.in;
+	cursor->out = stamp_time(flow, flow->io.out);
+	cursor->stack = flow->returns + flow->at.depth;
+	cursor->last_ip = flow->at.last_ip << PTB_VALUE_SHIFT;
+	cursor->key = PTB_KEY_NO_BITS;
+	move_to(flow, cursor, ptb_branch_record(0, flow->at.ip - position, position));
+}
+
+static void store_cursor(struct ptb_flow *flow, const struct cursor *cursor)
+{
+	struct ptb_flow_io *io = &flow->io;
+	long records = retract_time(flow, cursor->out) - io->out;
+	long bytes = cursor->in - io->in;
+
+	flow->stats.branches += records - flow->replay.nr_events;
+	io->budget -= bytes * PTB_COST_TRACE_BYTE + records * PTB_COST_RECORD;
+	io->in += bytes;
+	io->out += records;
+
+	/*
+	 * This matters only if bits are left and no TIP has been deferred.  Then the last
+	 * packet was a TNT, and if that is full, in either size, its very last bit is set.
+	 */
+	if (bytes)
+		flow->at.tnt_was_full = io->in[-1] >> 7;
+	flow->shown.position = PTB_RECORD_VALUE(cursor->place);
+	flow->at.ip = flow->shown.position + PTB_RECORD_LENGTH(cursor->place);
+	flow->at.last_ip = PTB_RECORD_VALUE(cursor->last_ip);
+	flow->at.depth = cursor->stack - flow->returns;
+	ptb_set_goal(flow, flow->at.tnt == PTB_NO_TNT ? PTB_GOAL_NONE : PTB_GOAL_TNT);
+}
+
 /* Goes as far as it can while tracing is on.  That may be nowhere. */
 void ptb_replay(struct ptb_flow *flow)
 {
-	struct ptb_flow_io *io = &flow->io;
-	long bytes = io->in_end - io->in - IN_MARGIN;
-	long records = io->out_end - io->out - OUT_MARGIN;
-	/* Each push comes with a record, so one limit does for both. */
-	long pushes = PTB_RETURN_SLOTS - flow->at.depth - PTB_RUN_MAX_PUSHES;
-	struct pace pace;
+	struct cursor cursor;
 
-	if (records > pushes)
-		records = pushes;
-	if (bytes <= 0 || records <= 0 || !is_plain(flow))
+	if (!fits_cursor(flow) || !set_limits(flow))
 		return;
-	/* Half of the budget for each, so that the loop need not count. */
-	if (bytes > io->budget / (2 * PTB_COST_TRACE_BYTE))
-		bytes = io->budget / (2 * PTB_COST_TRACE_BYTE);
-	if (records > io->budget / (2 * PTB_COST_RECORD))
-		records = io->budget / (2 * PTB_COST_RECORD);
-
-	flow->track.in_limit = io->in + bytes;
-	flow->track.out_limit = io->out + records;
-	flow->track.stamp_end = NULL;
-
-	pace.in = io->in;
-	pace.out = stamp_time(flow, io->out);
-	pace.stack = flow->returns + flow->at.depth;
-	pace.place = ptb_branch_record(0, flow->at.ip - flow->shown.position, flow->shown.position);
-	pace.last_ip = flow->at.last_ip << ADDRESS_SHIFT;
-	pace.home = ptb_run_home(&flow->cache, pace.place);
-	pace.key = PTB_KEY_NO_BITS;
-
-	replay_packets(flow, &pace);
-	pace.out = retract_time(flow, pace.out);
-
-	/* What was no branch has been taken off the count already. */
-	flow->stats.branches += pace.out - io->out;
-	io->budget -= (pace.in - io->in) * PTB_COST_TRACE_BYTE;
-	io->budget -= (pace.out - io->out) * PTB_COST_RECORD;
-	/*
-	 * Bits are left only of the last packet, unless a TIP was deferred, which makes
-	 * this moot.  In a full TNT of either size, the top bit of the last byte is set.
-	 */
-	if (pace.in != io->in)
-		flow->at.tnt_was_full = pace.in[-1] >> 7;
-	io->in = pace.in;
-	io->out = pace.out;
-	flow->shown.position = PTB_RECORD_VALUE(pace.place);
-	flow->at.ip = flow->shown.position + PTB_RECORD_LENGTH(pace.place);
-	flow->at.last_ip = PTB_RECORD_VALUE(pace.last_ip);
-	flow->at.depth = pace.stack - flow->returns;
-	ptb_set_goal(flow, flow->at.tnt == PTB_NO_TNT ? PTB_GOAL_NONE : PTB_GOAL_TNT);
+	load_cursor(flow, &cursor);
+	replay_packets(flow, &cursor);
+	store_cursor(flow, &cursor);
 }

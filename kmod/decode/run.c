@@ -15,13 +15,13 @@ struct draft {
 	struct ptb_run *run;
 	u64 ip;
 	u64 position;	      /* the last target */
-	unsigned int bits;    /* the key's, without the stop bit */
+	unsigned int bits;    /* the key's; the next is bit nr_bits - 1 */
 	unsigned int nr_bits; /* that are left */
 	unsigned int nr_records;
 	unsigned int nr_pushes;
 	enum ptb_run_exit exit;
 	enum ptb_kind exit_kind;
-	bool pops;
+	bool pops; /* the exit is a return, by a TIP, from a call before the run */
 	u64 *pushes;
 };
 
@@ -83,11 +83,12 @@ static bool add_exit(struct draft *draft, const struct ptb_block *block, enum pt
 }
 
 /*
- * Follows the code until the bits are used up or, with @tip, on to the branch
- * that takes the TIP.  If that fails, *@safe_bits is how many bits did work.
+ * Follows the code until the bits are used up or, with @on_to_tip, on to the branch
+ * that takes the TIP.  With @tip_next, that branch may also come before the bits'
+ * end.  If this fails, *@safe_bits is how many bits did work.
  */
-static __always_inline bool trace(struct ptb_flow *flow, struct draft *draft, bool tip,
-				  bool tip_next, unsigned int *safe_bits)
+static __always_inline bool follow_code(struct ptb_flow *flow, struct draft *draft, bool on_to_tip,
+					bool tip_next, unsigned int *safe_bits)
 {
 	struct ptb_block *block = ptb_block_get(flow, draft->ip);
 	unsigned int all_bits = draft->nr_bits;
@@ -108,11 +109,8 @@ static __always_inline bool trace(struct ptb_flow *flow, struct draft *draft, bo
 			else if (!add_record(draft, PTB_JCC, last, ptb_block_target(block)))
 				return false;
 		} else if (block->class == PTB_INSN_JMP || block->class == PTB_INSN_CALL) {
-			/* A run may stand for the way to a TIP.PGD, so it passes nothing that could cause one. */
-			if (ptb_is_filtered_out(flow, ptb_block_target(block)) ||
-			    !add_push(draft, block) ||
-			    !add_record(draft, ptb_block_kind(block), last,
-					ptb_block_target(block)))
+			if (!add_push(draft, block) || !add_record(draft, ptb_block_kind(block),
+								   last, ptb_block_target(block)))
 				return false;
 		} else if (block->class == PTB_INSN_RET && draft->nr_bits) {
 			if (!take_bit(draft))
@@ -121,8 +119,9 @@ static __always_inline bool trace(struct ptb_flow *flow, struct draft *draft, bo
 				return add_exit(draft, block, PTB_EXIT_RETURN);
 			if (!add_record(draft, PTB_RET, last, draft->pushes[--draft->nr_pushes]))
 				return false;
-			block = NULL;
+			block = NULL; /* its successor varies */
 		} else if (ptb_block_falls_through(block)) {
+			/* This could end tracing, and runs also serve for the way to a TIP.PGD. */
 			if (block->class == PTB_INSN_MOV_CR3)
 				return false;
 			taken = false;
@@ -131,7 +130,7 @@ static __always_inline bool trace(struct ptb_flow *flow, struct draft *draft, bo
 			return tip_next && add_exit(draft, block, PTB_EXIT_TIP);
 		}
 
-		if (!draft->nr_bits && !tip)
+		if (!draft->nr_bits && !on_to_tip)
 			return true;
 		block = block ? next_block(flow, block, taken, draft->ip) :
 				ptb_block_get(flow, draft->ip);
@@ -142,9 +141,9 @@ static __always_inline bool trace(struct ptb_flow *flow, struct draft *draft, bo
 /* Writes the run for @key at the end of the runs, and returns its size, or 0. */
 static size_t make_run(struct ptb_flow *flow, struct ptb_run *run, u64 place, unsigned int key)
 {
-	unsigned int tnt = (u8)key >> 1, nr_bits = __fls(tnt), used = nr_bits, left;
+	unsigned int tnt = ptb_key_to_tnt(key), nr_bits = __fls(tnt), used = nr_bits, left;
 	bool tip_next = key & PTB_KEY_TIP;
-	bool tip = tip_next && !(key & PTB_KEY_MORE);
+	bool on_to_tip = tip_next && !(key & PTB_KEY_MORE);
 	u64 pushes[PTB_RUN_MAX_PUSHES];
 	struct draft draft;
 
@@ -159,13 +158,13 @@ static size_t make_run(struct ptb_flow *flow, struct ptb_run *run, u64 place, un
 			.bits = tnt >> (nr_bits - used),
 			.nr_bits = used,
 		};
-		if (trace(flow, &draft, tip, tip_next, &safe_bits))
+		if (follow_code(flow, &draft, on_to_tip, tip_next, &safe_bits))
 			break;
 		/* Once more, and stop short of the trouble. */
 		if (again || !safe_bits)
 			return 0;
 		used = safe_bits;
-		tip = false;
+		on_to_tip = false;
 	}
 
 	if (draft.ip - draft.position > PTB_MAX_LENGTH)
@@ -180,7 +179,7 @@ static size_t make_run(struct ptb_flow *flow, struct ptb_run *run, u64 place, un
 	run->records_size = draft.nr_records * sizeof(u64);
 	run->stack_change = (draft.nr_pushes - draft.pops) * sizeof(u64);
 	run->exit = draft.exit;
-	run->rest = ((tnt & (BIT(left) - 1)) | BIT(left)) << 1;
+	run->rest = ptb_key_from_tnt((tnt & (BIT(left) - 1)) | BIT(left));
 	for (unsigned int i = 0; i < draft.nr_pushes; i++)
 		run->words[draft.nr_records + i] = draft.pushes[i];
 	return sizeof(*run) + (draft.nr_records + draft.nr_pushes) * sizeof(u64);
@@ -206,7 +205,7 @@ static u32 unlink_run(struct ptb_flow *flow, u32 *link, u64 place)
 }
 
 /* Finds or makes the run and puts it first in its slot.  NULL if there can be none for now. */
-struct ptb_run_slot *ptb_run_get(struct ptb_flow *flow, u64 place, unsigned int key)
+const struct ptb_run *ptb_run_get(struct ptb_flow *flow, u64 place, unsigned int key)
 {
 	struct ptb_cache *cache = &flow->cache;
 	struct ptb_run_slot *slot = &cache->run_table[ptb_run_home(cache, place) + key];
@@ -233,5 +232,5 @@ struct ptb_run_slot *ptb_run_get(struct ptb_flow *flow, u64 place, unsigned int 
 		slot->next = ptb_next_exit(run->exit, run->rest);
 	else
 		slot->next = ptb_run_home(cache, run->end);
-	return slot;
+	return run;
 }

@@ -42,7 +42,7 @@
 #define PTB_RETURN_DEPTH 64   /* as in the CPU */
 #define PTB_RETURN_SLOTS 1024 /* more, so that the oldest can be dropped many at a time */
 #define PTB_MAX_NOTES 4
-#define PTB_NO_TNT 1
+#define PTB_NO_TNT 1 /* a stop bit alone */
 #define PTB_LONG_TNT_BITS 47
 
 /* A PSB is known for one only by the two bytes after it. */
@@ -107,9 +107,10 @@ struct ptb_sieve {
 };
 
 /* What the fast path uses often, but has no registers for. */
-struct ptb_track {
+struct ptb_replay {
 	const u8 *in_limit;
 	u64 *out_limit;
+	long nr_events; /* records that it has written and that are no branches */
 	/*
 	 * A time is worth a record only if a branch follows.  It is written at once,
 	 * and taken back if none has by the next time or the end of the loop.
@@ -161,7 +162,7 @@ struct ptb_flow {
 	struct ptb_flow_io io;
 	struct ptb_stream at;
 	struct ptb_shown shown;
-	struct ptb_track track;
+	struct ptb_replay replay;
 	struct ptb_flow_stats stats;
 	struct ptb_time time;
 	struct ptb_flow_config config;
@@ -183,7 +184,7 @@ struct ptb_block *ptb_block_get(struct ptb_flow *flow, u64 ip);
 enum ptb_kind ptb_block_kind(const struct ptb_block *block);
 
 /* run.c */
-struct ptb_run_slot *ptb_run_get(struct ptb_flow *flow, u64 place, unsigned int key);
+const struct ptb_run *ptb_run_get(struct ptb_flow *flow, u64 place, unsigned int key);
 
 /* replay.c */
 void ptb_replay(struct ptb_flow *flow);
@@ -212,7 +213,7 @@ void ptb_add_note(struct ptb_flow *flow, enum ptb_event type, unsigned int detai
 void ptb_apply_mode(struct ptb_flow *flow);
 
 /* kinds.c */
-#define PTB_SIEVE_LEAD 8
+#define PTB_SIEVE_LEAD 8 /* records by which the input must be ahead of the output */
 u64 *ptb_sieve_records(struct ptb_flow *flow, u64 *out, const u64 *in, const u64 *end);
 
 static inline void ptb_set_goal(struct ptb_flow *flow, enum ptb_goal goal)
@@ -221,18 +222,19 @@ static inline void ptb_set_goal(struct ptb_flow *flow, enum ptb_goal goal)
 	flow->at.walked = 0;
 }
 
-/* Brings the time up to date after a timing packet. */
+/* Converts the estimated TSC to the time of the records, after a timing packet. */
 static __always_inline void ptb_read_clock(struct ptb_flow *flow)
 {
 	const struct ptb_flow_clock *clock = &flow->segment.clock;
 	const struct ptb_time *time = &flow->time;
-	/* Cycles cannot have passed the MTC that is due, and a time that ran ahead would stay. */
+	/* CYCs may overshoot the next MTC.  Our time never goes back, so it must not follow. */
 	bool ahead = time->fine > time->mtc_period && time->mtc_period && time->have_tma;
 	u64 tsc = unlikely(ahead) ? time->base + time->mtc_period : time->tsc;
 	s64 ticks = sign_extend64(tsc - clock->base_tsc, 55);
 	s64 elapsed = (__int128)ticks * clock->mult >> (clock->shift & 63);
 	u64 now = clock->base_time + elapsed;
 
+	/* There is no time yet, or it would be below zero. */
 	if (unlikely(!time->have_tsc || (elapsed < 0 && now > clock->base_time)))
 		return;
 	if (now > clock->latest)
@@ -247,16 +249,6 @@ static __always_inline size_t ptb_count_pads(const u8 *in)
 	u64 word = ptb_load64(in);
 
 	return word ? __builtin_ctzll(word) / 8 : 8;
-}
-
-static inline bool ptb_is_filtered_out(const struct ptb_flow *flow, u64 ip)
-{
-	const struct ptb_flow_segment *segment = &flow->segment;
-
-	for (unsigned int i = 0; i < segment->nr_filters; i++)
-		if (ip >= segment->filters[i].first && ip <= segment->filters[i].last)
-			return false;
-	return segment->nr_filters;
 }
 
 static inline bool ptb_past_deadline(const struct ptb_flow *flow)

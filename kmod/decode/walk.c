@@ -93,6 +93,7 @@ static void use_tnt(struct ptb_flow *flow, const struct ptb_block *block)
 
 	if (block->class == PTB_INSN_JCC) {
 		at->tnt = rest;
+		taken = taken && block->displacement;
 		follow(flow, block, taken ? ptb_block_target(block) : ptb_block_end(block));
 	} else if (block->class != PTB_INSN_RET) {
 		/* Its TIP was deferred.  The bits wait. */
@@ -122,6 +123,14 @@ static void use_tip(struct ptb_flow *flow, const struct ptb_block *block)
 	ptb_apply_mode(flow);
 }
 
+static bool is_filtered_out(const struct ptb_flow_segment *segment, u64 ip)
+{
+	for (unsigned int i = 0; i < segment->nr_filters; i++)
+		if (ip >= segment->filters[i].first && ip <= segment->filters[i].last)
+			return false;
+	return segment->nr_filters;
+}
+
 static bool ends_tracing(struct ptb_flow *flow, const struct ptb_block *block)
 {
 	struct ptb_stream *at = &flow->at;
@@ -139,7 +148,7 @@ static bool ends_tracing(struct ptb_flow *flow, const struct ptb_block *block)
 	if (at->address)
 		return ptb_block_target(block) == at->address;
 	/* SKL014.  Elsewhere such a branch could not have been passed either. */
-	return ptb_is_filtered_out(flow, ptb_block_target(block));
+	return is_filtered_out(&flow->segment, ptb_block_target(block));
 }
 
 /* A call or a return that leaves the trace has its other half outside, so the stack stays. */

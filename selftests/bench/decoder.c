@@ -112,10 +112,10 @@ static double time_libipt(const struct trace_case *c)
 		.begin = c->trace,
 		.end = c->trace + c->trace_size,
 		.cpu = { c->family ? pcv_intel : pcv_unknown, c->family, c->model, c->stepping },
-		.cpuid_0x15_eax = c->config.tsc_ctc_denominator,
-		.cpuid_0x15_ebx = c->config.tsc_ctc_numerator,
-		.mtc_freq = c->config.mtc_period,
-		.nom_freq = c->config.nominal_ratio,
+		.cpuid_0x15_eax = c->config.timing.cpuid_15_eax,
+		.cpuid_0x15_ebx = c->config.timing.cpuid_15_ebx,
+		.mtc_freq = c->config.timing.mtc_freq,
+		.nom_freq = c->config.timing.nom_freq,
 	};
 	uint64_t instructions = 0, offset = 0, previous = UINT64_MAX;
 	struct pt_block_decoder *decoder;

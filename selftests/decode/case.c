@@ -66,13 +66,13 @@ static void set_value(struct trace_case *c, const char *key, char *text)
 	} else if (!strcmp(key, "erratum") && !strncmp(text, "bdm70", 5)) {
 		c->config.errata |= PTB_ERRATUM_BDM70;
 	} else if (!strcmp(key, "mtc_freq")) {
-		c->config.mtc_period = number;
+		c->config.timing.mtc_freq = number;
 	} else if (!strcmp(key, "nom_freq")) {
-		c->config.nominal_ratio = number;
+		c->config.timing.nom_freq = number;
 	} else if (!strcmp(key, "cpuid_15_eax")) {
-		c->config.tsc_ctc_denominator = number;
+		c->config.timing.cpuid_15_eax = number;
 	} else if (!strcmp(key, "cpuid_15_ebx")) {
-		c->config.tsc_ctc_numerator = number;
+		c->config.timing.cpuid_15_ebx = number;
 	} else if (!strcmp(key, "branches")) {
 		c->branches = number;
 	} else if (!strcmp(key, "errors")) {

@@ -67,7 +67,7 @@ static const struct {
 	{ "ptw4", 0x1202, 2, 4 },      { "ptw8", 0x3202, 2, 8 },   { "ptw4.ip", 0x9202, 2, 4 },
 	{ "mwait", 0xc202, 2, 8 },     { "pwre", 0x2202, 2, 2 },   { "pwrx", 0xa202, 2, 5 },
 	{ "exstop.ip", 0xe202, 2, 0 }, { "bbp4", 0x806302, 3, 0 }, { "bip4", 0x04, 1, 4 },
-	{ "bep", 0x3302, 2, 0 },
+	{ "bep", 0x3302, 2, 0 },       { "tnt.64", 0xa302, 2, 6 },
 };
 
 static const struct {

@@ -246,9 +246,9 @@ struct program program_run(unsigned int seed, size_t nr_blocks, size_t nr_steps)
 
 	subject->base = bases[seed % ARRAY_SIZE(bases)];
 	subject->code = make_code(&cpu, subject);
-	subject->config.nominal_ratio = 32;
-	subject->config.tsc_ctc_numerator = 100;
-	subject->config.tsc_ctc_denominator = 1;
+	subject->config.timing.nom_freq = 32;
+	subject->config.timing.cpuid_15_ebx = 100;
+	subject->config.timing.cpuid_15_eax = 1;
 	subject->segment.clock = (struct ptb_flow_clock){ .mult = 1, .latest = U64_MAX };
 
 	send_psb(&cpu, 0);

@@ -40,9 +40,9 @@ static void check(struct __test_metadata *_metadata, const struct sequence *sequ
 		.base = sequence->base ?: 0x1000,
 		.config = { .errata = sequence->errata,
 			    .kinds = sequence->kinds,
-			    .nominal_ratio = 8,
-			    .tsc_ctc_numerator = 0x10,
-			    .tsc_ctc_denominator = 1 },
+			    .timing.nom_freq = 8,
+			    .timing.cpuid_15_ebx = 0x10,
+			    .timing.cpuid_15_eax = 1 },
 		.segment = { .clock = sequence->clock,
 			     .nr_filters = !!sequence->filter[1],
 			     .filters = { { sequence->filter[0], sequence->filter[1] } } },
@@ -290,6 +290,11 @@ SEQUENCE(bad_packet_until_the_next_psb,
 	 .code = "1000 jmp*",
 	 .packets = "start; pge 1000; byte 5; tip 1000; tip 1000; start 1000; tip 2000",
 	 .records = "0 1000 begin; error bad-packet; skip 1000; 1000 2000 jmp")
+
+SEQUENCE(long_tnt_without_bits_is_a_bad_packet,
+	 .code = "1000 jcc 1000",
+	 .packets = "start; pge 1000; tnt T; tnt.64 1; tnt T",
+	 .records = "0 1000 begin; 1000 1000 jcc; error bad-packet")
 
 SEQUENCE(tracing_cannot_start_twice,
 	 .packets = "start; pge 1000; pge 2000",

@@ -82,7 +82,8 @@ static long run_job(struct job *job, void *cache)
 
 	if (!cache || !job->trace || !job->code || !job->chunks)
 		return -ENOMEM;
-	if (request->segment.nr_filters > PTB_MAX_RANGES)
+	if (request->segment.nr_filters > PTB_MAX_RANGES ||
+	    request->config.timing.mtc_freq > PTB_MTC_FREQ_MAX)
 		return -EINVAL;
 	if (copy_from_user(job->trace, u64_to_user_ptr(request->trace), request->trace_size) ||
 	    copy_from_user(job->code, u64_to_user_ptr(request->code), request->code_size))

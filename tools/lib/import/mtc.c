@@ -115,9 +115,9 @@ void ptb_import_set_mtc(struct import *import, unsigned int period, u32 numerato
 	const struct ptb_perf_clock rate = { 0, import->clock.mult ?: 1, import->clock.shift };
 	u64 resolution = ptb_perf_time_from_tsc(&rate, ((u64)numerator << period) / denominator);
 
-	import->decoder.mtc_period = period;
-	import->decoder.tsc_ctc_numerator = numerator;
-	import->decoder.tsc_ctc_denominator = denominator;
+	import->decoder.timing.mtc_freq = period;
+	import->decoder.timing.cpuid_15_ebx = numerator;
+	import->decoder.timing.cpuid_15_eax = denominator;
 	import->header.time_resolution = min(resolution, U32_MAX);
 }
 

@@ -64,7 +64,7 @@ static void set_timing(struct import *import, const struct pt_info *info, u64 co
 	if (info->has_time_zero && (u32)info->time_mult && info->time_shift < 64)
 		import->clock = (struct ptb_perf_clock){ info->time_zero, info->time_mult,
 							 info->time_shift };
-	import->decoder.nominal_ratio = info->nominal_ratio;
+	import->decoder.timing.nom_freq = info->nominal_ratio;
 	if (!(config & info->mtc_mask) || !info->mtc_period_mask || !(u32)info->tsc_ctc_denominator)
 		return;
 	period = (config & info->mtc_period_mask) >> __builtin_ctzll(info->mtc_period_mask);

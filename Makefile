@@ -35,7 +35,7 @@ build/san/%.o: %.c
 
 include tools/lib/build.mk
 include $(filter-out tools/lib/build.mk,$(wildcard tools/*/build.mk)) examples/build.mk
--include $(wildcard selftests/*/build.mk) $(wildcard selftests/build.mk packaging/build.mk)
+include $(wildcard selftests/*/build.mk) selftests/build.mk packaging/build.mk
 -include $(shell find build/obj build/san build/selftests -name '*.d' 2>/dev/null)
 
 clean:
@@ -43,10 +43,12 @@ clean:
 	find kmod \( -name '*.o' -o -name '.*.cmd' \) -delete
 
 help:
-	@echo 'make [KDIR=DIR]  ptrace_branches.ko for those kernel headers, libptb and ptctl'
-	@echo 'make tools       libptb and ptctl alone'
-	@echo 'make demo        set up, then trace a program in a VM'
-	@echo 'make test        set up, then run the selftests'
-	@echo 'make bench       measure the decoder and the tools'
-	@echo 'make lint        checkpatch, clang-format, shellcheck and sparse'
-	@echo 'make install     with PREFIX and DESTDIR'
+	@echo 'make [KDIR=DIR]     ptrace_branches.ko for those kernel headers, libptb and ptctl'
+	@echo 'make tools          libptb and ptctl alone'
+	@echo 'make demo           set up, then trace a program in a VM'
+	@echo 'make test           set up, then run the selftests'
+	@echo 'make bench          measure the decoder and the tools'
+	@echo 'make lint           checkpatch, clang-format, shellcheck and sparse'
+	@echo 'make install        with PREFIX and DESTDIR; also install-dkms and uninstall'
+	@echo 'make deb            Debian packages, in build/deb'
+	@echo 'make test-packages  try the packages and the install targets in a new Debian system'

@@ -18,6 +18,8 @@ COMPLETION := $(DATADIR)/bash-completion/completions/ptctl
 # An installation under any other prefix touches nothing outside it.
 SYSTEM_WIDE := $(filter /usr /usr/local,$(PREFIX:/=))
 ON_THIS_SYSTEM := $(if $(DESTDIR),,$(SYSTEM_WIDE))
+# Set if DKMS has the module from this installation, and not from the Debian package.
+IN_DKMS = $(filter $(realpath $(DESTDIR)$(DKMS_TREE)),$(realpath /var/lib/dkms/$(MODULE)/$(VERSION)/source))
 FILL_IN = sed -e '/SPDX/d' -e 's|@VERSION@|$(VERSION)|' -e 's|@LIBDIR@|$(LIBDIR)|' \
 	-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|'
 
@@ -69,18 +71,25 @@ install-source:
 	done
 	$(FILL_IN) packaging/dkms.conf.in | install -m 644 /dev/stdin '$(DESTDIR)$(DKMS_TREE)/dkms.conf'
 
+# DKMS never looks again at a version that it has built, so an earlier installation has to go.
+install-dkms: RELEASE = $(or $(shell cut -s -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h), \
+	$(error No kernel headers in $(KDIR): install them, or set KDIR))
 install-dkms: install-source
-	$(if $(DESTDIR),,dkms status $(MODULE)/$(VERSION) | grep -q . || dkms add '$(DKMS_TREE)')
-	$(if $(DESTDIR),,dkms install $(MODULE)/$(VERSION))
+ifeq ($(DESTDIR),)
+	$(if $(IN_DKMS),dkms remove $(MODULE)/$(VERSION) --all)
+	dkms add $(MODULE)/$(VERSION) --sourcetree '$(dir $(DKMS_TREE))'
+	dkms install $(MODULE)/$(VERSION) -k $(RELEASE)
+endif
 
 uninstall:
-ifneq ($(and $(ON_THIS_SYSTEM),$(wildcard /var/lib/dkms/$(MODULE)/$(VERSION))),)
-	dkms remove $(MODULE)/$(VERSION) --all
-	rm -rf /usr/src/$(MODULE)-$(VERSION)
+	$(if $(IN_DKMS),dkms remove $(MODULE)/$(VERSION) --all)
+ifneq ($(SYSTEM_WIDE),)
+	for file in '$(DESTDIR)'/lib/modules/*/extra/$(MODULE).ko; do \
+		[ -e "$$file" ] || continue; \
+		rm "$$file" && rmdir --ignore-fail-on-non-empty "$${file%/*}" || exit; \
+		$(if $(DESTDIR),,/sbin/depmod "$$(basename "$${file%/extra/*}")" || exit;) \
+	done
 endif
-	$(if $(SYSTEM_WIDE),rm -f '$(DESTDIR)'/lib/modules/*/extra/$(MODULE).ko)
-	$(if $(ON_THIS_SYSTEM),$(foreach file,$(wildcard /lib/modules/*/extra/$(MODULE).ko), \
-		/sbin/depmod $(word 3,$(subst /, ,$(file)));))
 	rm -rf '$(DESTDIR)$(DKMS_TREE)' '$(DESTDIR)$(DOC_TREE)' '$(DESTDIR)$(INCLUDEDIR)/ptb'
 	rm -f '$(DESTDIR)$(BINDIR)/ptctl' '$(DESTDIR)$(COMPLETION)' \
 		'$(DESTDIR)$(INCLUDEDIR)/linux/$(MODULE).h' \

@@ -10,7 +10,7 @@ _ptctl_list()
 
 _ptctl_options()
 {
-	"$@" --help 2>/dev/null | sed -nE 's/^ {2,6}(-[a-zA-Z], )?(--[a-z0-9.-]+=?).*/\2/p'
+	"$@" --help 2>/dev/null | sed -nE '/^Example/q; s/^ {2,6}(-[a-zA-Z], )?(--[a-z0-9.-]+=?).*/\2/p'
 }
 
 _ptctl()

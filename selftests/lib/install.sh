@@ -69,6 +69,7 @@ test_the_man_pages_cover_every_command_and_function()
 	while read -r command; do
 		grep "^Usage: ptctl $command" ptctl.1
 	done <commands
+	grep '^Usage: ptctl export perfetto' ptctl.1
 	for function in $(public_functions); do
 		grep -o "$function\\\\" "$prefix/share/man/man3/libptb.3" || { echo "$function"; false; }
 	done
@@ -93,6 +94,23 @@ test_completion()
 	equals lcov "$(completions export lc)"
 	equals '--output=' "$(completions export lcov --ou)"
 	equals '' "$(completions record -- ls --lo)"
+}
+
+# Completion and the man page take their words from the help, so this covers all three.
+test_completion_offers_the_options_that_exist_and_no_others()
+{
+	# shellcheck source=/dev/null
+	. "$prefix/share/bash-completion/completions/ptctl"
+	{
+		for command in $(_ptctl_list Commands ptctl); do
+			_ptctl_options ptctl "$command"
+		done
+		for format in $(_ptctl_list Formats ptctl export); do
+			_ptctl_options ptctl export "$format"
+		done
+	} | sed 's/^--//; s/=$//' | sort -u >offered
+	grep -rhoE --include='*.[ch]' '"[a-z0-9.-]+", (no|required|optional)_argument' \
+		"$PTB_ROOT/tools/ptctl" | cut -d '"' -f 2 | sort -u | diff - offered
 }
 
 run_tests

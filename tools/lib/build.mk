@@ -13,7 +13,13 @@ LIB_SONAME := libptb.so.1
 LIB_MAP := tools/lib/libptb.map
 PUBLIC_HEADERS := include/uapi/linux/ptrace_branches.h $(wildcard tools/lib/include/ptb/*.h)
 
-tools: build/$(LIB_SONAME)
+tools: build/$(LIB_SONAME) build/layout-32.checked
+
+# Debian keeps <asm/types.h>, which serves both word sizes, in the folder of the 64-bit one.
+build/layout-32.checked: tools/lib/layout.c include/uapi/linux/ptrace_branches.h
+	@mkdir -p $(@D)
+	$(CC) -m32 -fsyntax-only -Iinclude/uapi -idirafter /usr/include/x86_64-linux-gnu $<
+	@touch $@
 
 # Asking for each public function takes from the archive only what those need.
 build/$(LIB_SONAME): build/obj/libptb.a $(LIB_MAP)

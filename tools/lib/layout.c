@@ -1,14 +1,141 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The layouts that clients and recordings rely on.  No offset may ever change, and
- * only a structure that holds its own size may grow.  The selftests also compile
- * this file as a 32-bit client.
+ * The layouts and numbers that clients and recordings rely on.  None may ever
+ * change, and only a structure that holds its own size may grow.  The build also
+ * compiles this file as a 32-bit client.
  */
 #include <linux/ptrace_branches.h>
 #include <stddef.h>
 
 #define SIZE(type, bytes) _Static_assert(sizeof(struct type) == (bytes), #type)
 #define AT(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #member)
+#define IS(name, value) _Static_assert((name) == (value), #name)
+
+IS(PTB_JCC, 0);
+IS(PTB_JMP, 1);
+IS(PTB_CALL, 2);
+IS(PTB_RET, 3);
+IS(PTB_SYSCALL, 4);
+IS(PTB_SYSRET, 5);
+IS(PTB_INT, 6);
+IS(PTB_IRET, 7);
+IS(PTB_FAR, 8);
+IS(PTB_ASYNC, 9);
+IS(PTB_BEGIN, 10);
+IS(PTB_END, 11);
+IS(PTB_EVENT, 15);
+
+IS(PTB_EVENT_HIGH, 0);
+IS(PTB_EVENT_AT, 1);
+IS(PTB_EVENT_CAUSE, 2);
+IS(PTB_EVENT_RUN, 3);
+IS(PTB_EVENT_SKIP, 4);
+IS(PTB_EVENT_TIME, 5);
+IS(PTB_EVENT_OVERFLOW, 6);
+IS(PTB_EVENT_ERROR, 7);
+IS(PTB_EVENT_LOST, 8);
+IS(PTB_EVENT_MODE, 9);
+IS(PTB_EVENT_TSX, 10);
+IS(PTB_EVENT_PTWRITE, 11);
+IS(PTB_EVENT_STOP, 12);
+IS(PTB_EVENT_CBR, 13);
+IS(PTB_EVENT_MWAIT, 14);
+IS(PTB_EVENT_PWRE, 15);
+IS(PTB_EVENT_EXSTOP, 16);
+IS(PTB_EVENT_PWRX, 17);
+
+IS(PTB_FAULT_NO_CODE, 0);
+IS(PTB_FAULT_BAD_PACKET, 1);
+IS(PTB_FAULT_BAD_INSN, 2);
+IS(PTB_FAULT_MISMATCH, 3);
+IS(PTB_FAULT_ENDLESS, 4);
+
+IS(PTB_LOSS_BUFFER, 0);
+IS(PTB_LOSS_QUEUE, 1);
+IS(PTB_LOSS_MEMORY, 2);
+IS(PTB_LOSS_HARDWARE, 3);
+IS(PTB_LOSS_SUSPEND, 4);
+IS(PTB_LOSS_OVERWRITTEN, 5);
+IS(PTB_LOSS_TRIGGER, 6);
+
+IS(PTB_TSX_BEGIN, 0);
+IS(PTB_TSX_COMMIT, 1);
+IS(PTB_TSX_ABORT, 2);
+
+IS(PTB_FRAME_HEADER, 1);
+IS(PTB_FRAME_END, 2);
+IS(PTB_FRAME_CHUNK, 3);
+IS(PTB_FRAME_THREAD, 4);
+IS(PTB_FRAME_MAP, 5);
+IS(PTB_FRAME_SNAPSHOT, 6);
+IS(PTB_FRAME_LIBRARY, 0x8000);
+
+IS(PTB_CLOCK_MONOTONIC, 0);
+IS(PTB_CLOCK_PERF, 1);
+IS(PTB_CLOCK_TSC, 2);
+IS(PTB_CLOCK_NONE, 3);
+
+IS(PTB_THREAD_IN, 0);
+IS(PTB_THREAD_OUT, 1);
+IS(PTB_THREAD_NAME, 2);
+IS(PTB_THREAD_FORK, 3);
+IS(PTB_THREAD_EXEC, 4);
+IS(PTB_THREAD_EXIT, 5);
+
+IS(PTB_TRIGGER_REQUEST, 0);
+IS(PTB_TRIGGER_SIGNAL, 1);
+IS(PTB_TRIGGER_EXIT, 2);
+IS(PTB_TRIGGER_RANGE, 3);
+
+IS(PTB_SCOPE_PROCESS, 0);
+IS(PTB_SCOPE_THREAD, 1);
+IS(PTB_SCOPE_CGROUP, 2);
+IS(PTB_SCOPE_ALL, 3);
+
+IS(PTB_RANGE_FILTER, 1);
+IS(PTB_RANGE_STOP, 2);
+
+IS(PTB_STATE_NONE, 0);
+IS(PTB_STATE_RUNNING, 1);
+IS(PTB_STATE_STOPPED, 2);
+
+IS(PTB_CHUNK_UNVERIFIED, 0x1);
+IS(PTB_THREAD_HINTED, 0x1);
+IS(PTB_THREAD_LAST, 0x2);
+IS(PTB_MAP_UNVERIFIED, 0x1);
+IS(PTB_FEATURE_TIME, 0x1);
+IS(PTB_FEATURE_CYCLES, 0x2);
+IS(PTB_FEATURE_PTWRITE, 0x4);
+IS(PTB_FEATURE_POWER, 0x8);
+IS(PTB_USER, 0x1);
+IS(PTB_KERNEL, 0x2);
+IS(PTB_LOSSLESS, 0x4);
+IS(PTB_FLIGHT, 0x8);
+IS(PTB_ON_EXEC, 0x10);
+IS(PTB_STOP_ON_CLOSE, 0x20);
+IS(PTB_PTWRITE, 0x40);
+IS(PTB_POWER, 0x80);
+
+IS(PTB_MAGIC, 0x48434e4152425450);
+IS(PTB_MAX_FRAME, 65536);
+IS(PTB_NO_CPU, 0xffff);
+IS(PTB_NO_ID, -1);
+IS(PTB_NEVER, 0xffffffff);
+IS(PTB_HORIZON_IDLE, -2ULL);
+IS(PTB_HORIZON_DONE, -1ULL);
+
+IS(PTB_RECORD_KIND(0xfedcba9876543217), 7);
+IS(PTB_RECORD_LENGTH(0xfedcba9876543217), 0x321);
+IS(PTB_RECORD_VALUE(0xfedcba9876543217), 0xfffffedcba987654);
+IS(PTB_RECORD_TYPE(0xfedcba987654321f), 0x21);
+IS(PTB_RECORD_DETAIL(0xfedcba987654321f), 0xc);
+
+IS(PTB_IOC_INFO, 0xb940);
+IS(PTB_IOC_START, 0xb941);
+IS(PTB_IOC_STOP, 0xb942);
+IS(PTB_IOC_STATUS, 0xb943);
+IS(PTB_IOC_ATTACH, 0xb944);
+IS(PTB_IOC_SNAPSHOT, 0xb945);
 
 SIZE(ptb_frame, 16);
 AT(ptb_frame, type, 4);
@@ -137,6 +264,28 @@ AT(ptb_rings, header, 40);
 #include <ptb/query.h>
 #include <ptb/reader.h>
 #include <ptb/spans.h>
+
+#include "blob.h"
+#include "format.h"
+
+IS(PTB_FRAME_BLOB, 0x8000);
+IS(PTB_FRAME_APPENDIX, 0x8001);
+IS(PTB_FRAME_INDEX, 0x8002);
+IS(PTB_BLOB_IMAGE, 1);
+IS(PTB_BLOB_KALLSYMS, 2);
+IS(PTB_BLOB_PERF_MAP, 3);
+
+SIZE(ptb_piece, 40);
+AT(ptb_piece, blob_size, 16);
+AT(ptb_piece, offset, 24);
+AT(ptb_piece, size, 32);
+AT(ptb_piece, kind, 36);
+AT(ptb_piece, name_size, 38);
+
+SIZE(ptb_trailer, 48);
+AT(ptb_trailer, appendix, 16);
+AT(ptb_trailer, magic, 24);
+AT(ptb_trailer, end, 32);
 
 SIZE(ptb_decode_image, 32);
 AT(ptb_decode_image, offset, 8);

@@ -182,6 +182,55 @@ test_triggers()
 	equals 31 "$(calls_to "$(<address)" out)"
 }
 
+# The trigger comes only once the reader is waiting, so a snapshot taken at once would be empty.
+test_snapshot_waits_for_a_trigger()
+{
+	start_server
+	ptctl start --pid="$server_PID" --flight --trigger=exit
+	ptctl snapshot --wait -o out &
+	until [[ -e out ]]; do kill -0 $!; done
+	request 6
+	kill "$server_PID"
+	wait $!
+	equals 6 "$(calls_to "$step" out)"
+	equals 1 "$(ptctl status --json | jq .snapshots)"
+}
+
+test_decoding_on_another_cpu()
+{
+	(($(nproc) > 1)) || skip 'there is one CPU'
+	taskset -c 0 ptctl record -o out --decode-cpus=1 -- "$steps" 200 >address
+	equals 201 "$(calls_to "$(<address)" out)"
+	exits 1 'none of the chosen CPUs' ptctl start --decode-cpus=8000
+}
+
+test_ptwrite()
+{
+	[[ $(ptctl info --json | jq .ptwrite) == true ]] || skip 'this CPU has no PTWRITE'
+	ptctl record -o out --filter=main --ptwrite -- "$steps" 0 ptwrite
+	equals 1 "$(ptctl dump --show=ptwrite out | grep -c 123456789abcdef0)"
+	ptctl record -o out --filter=main -- "$steps" 0 ptwrite
+	equals '' "$(ptctl dump --show=ptwrite out)"
+}
+
+# Nothing makes a CPU sleep on demand, so with power events this looks for PTB_POWER in the header.
+test_power_events_are_on_or_refused()
+{
+	if [[ $(ptctl info --json | jq .power) == true ]]; then
+		ptctl record -o out --power -- "$steps"
+		(($(od -An -tu4 -j32 -N4 out) & 0x80))
+	else
+		exits 1 'has no power events' ptctl record -o out --power -- "$steps"
+	fi
+}
+
+test_an_empty_jit_map_is_no_trouble()
+{
+	ptctl record -q -o out -- "$steps" 0 jit,nameless >output 2>stderr
+	rm "$(tail -n 1 output)"
+	equals '' "$(<stderr)"
+}
+
 test_names_outlive_their_files()
 {
 	cp "$steps" gone
@@ -213,6 +262,11 @@ test_too_many_ranges()
 {
 	(($(ptctl info --json | jq .address_ranges) < 4)) || skip 'this CPU has four ranges'
 	exits 1 'address ranges, and 4 are needed' ptctl start --filter={1,2,3,4}-9
+}
+
+test_a_client_of_release_1()
+{
+	equals 500 "$(LD_LIBRARY_PATH=$PTB_ROOT/build "$built/progs/capture-1" 500)"
 }
 
 test_the_edge_counter()

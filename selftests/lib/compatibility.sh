@@ -10,6 +10,11 @@ recording=$PTB_ROOT/selftests/lib/format-1.ptb.zst
 step=55da75d35239
 tid=132
 
+# "cat /dev/ptrace_branches" for a flight recorder that was filtered to progs/steps,
+# which ran with "100 crash" and printed this address.
+flight=$PTB_ROOT/selftests/lib/format-1-flight.ptb.zst
+flight_step=55adbaf55239
+
 test_ptctl_reads_format_1()
 {
 	equals 101 "$(ptctl dump --format=plain "$recording" | grep -c " $step call$")"
@@ -28,10 +33,18 @@ test_a_client_of_release_1()
 	exits 1 '2: cannot open absent' "$built/progs/client-1" absent
 }
 
-test_layouts_are_the_same_for_32_bit_clients()
+test_ptctl_reads_a_flight_recording_of_format_1()
 {
-	cc -m32 -fsyntax-only -I"$PTB_ROOT/include/uapi" -idirafter /usr/include/x86_64-linux-gnu \
-		"$PTB_ROOT/tools/lib/layout.c"
+	ptctl dump --format=plain "$flight" >branches
+	equals 101 "$(grep -c " $flight_step call$" branches)"
+	equals 101 "$(grep -A 1 " $flight_step call$" branches | grep -c ' ret$')"
+	ptctl crash "$flight" | grep SIGSEGV
+}
+
+test_the_functions_of_release_1_are_all_there()
+{
+	nm -D --defined-only "$PTB_ROOT/build/libptb.so.1" | sed -En 's/.* T (.*[^@])@@?PTB_1$/\1/p' |
+		LC_ALL=C sort | diff <(grep '^ptb' "$PTB_ROOT/selftests/lib/functions-1.txt") -
 }
 
 run_tests

@@ -30,6 +30,7 @@ test_bad_commands_and_options()
 	exits 2 'Usage: ptctl' ptctl
 	exits 2 "unknown command 'rec\\x1b[2Jord'" ptctl $'rec\e[2Jord'
 	exits 2 'unknown option --bogus' ptctl start --bogus
+	exits 2 '--loss could be --lossless or --lossy' ptctl start --loss
 	exits 2 'unknown option -x' ptctl record --all -xq
 	exits 2 '--pid needs a value' ptctl start --pid
 	exits 2 '--all takes no value' ptctl start --all=1
@@ -66,6 +67,8 @@ test_options_that_conflict()
 test_bad_ranges()
 {
 	exits 2 'ends before it starts' ptctl start --filter=20-10
+	exits 2 'every address' ptctl start --filter=0-ffffffffffffffff
+	exits 1 '/no/a@b' ptctl start --filter=/no/a@b
 	exits 2 'at most 4' ptctl start --filter={1,2,3,4,5}-9
 	exits 2 'say which file' ptctl start --filter=main
 	exits 2 'and --kernel' ptctl start --filter=schedule@kernel

@@ -60,8 +60,9 @@ static int explain(int code, const char *action, struct ptb_error *error)
 
 int ptb_device_info(struct ptb_device *device, struct ptb_info *info, struct ptb_error *error)
 {
-	return ioctl(device->fd, PTB_IOC_INFO, info) ? explain(errno, "ask about the CPU", error) :
-						       0;
+	if (ioctl(device->fd, PTB_IOC_INFO, info))
+		return explain(errno, "ask about the CPU", error);
+	return 0;
 }
 
 static int explain_unsupported(struct ptb_device *device, const struct ptb_config *config,
@@ -162,8 +163,9 @@ int ptb_capture_stop(struct ptb_device *device, struct ptb_error *error)
 int ptb_capture_status(struct ptb_device *device, struct ptb_status *status,
 		       struct ptb_error *error)
 {
-	return ioctl(device->fd, PTB_IOC_STATUS, status) ? explain(errno, "get the status", error) :
-							   0;
+	if (ioctl(device->fd, PTB_IOC_STATUS, status))
+		return explain(errno, "get the status", error);
+	return 0;
 }
 
 int ptb_capture_snapshot(struct ptb_device *device, struct ptb_error *error)

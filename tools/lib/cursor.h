@@ -11,7 +11,10 @@ struct ptb_cursor {
 	const __u64 *next;
 	const __u64 *end;
 	u64 position; /* 0 after a gap */
-	/* Between the two, or the compiler loads them as one and stalls on the store to the first. */
+	/*
+	 * This keeps @position and @time apart.  As neighbours they would be read
+	 * with one wide load, which stalls on the recent store to @position.
+	 */
 	u64 chunk_time;
 	u64 time;
 };

@@ -37,3 +37,13 @@ struct ptb_device *open_device(void)
 		fail("%s", error.text);
 	return device;
 }
+
+struct ptb_info device_info(struct ptb_device *device)
+{
+	struct ptb_info info = { .size = sizeof(info) };
+	struct ptb_error error;
+
+	if (ptb_device_info(device, &info, &error))
+		fail("%s", error.text);
+	return info;
+}

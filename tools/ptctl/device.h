@@ -8,7 +8,8 @@
 /* Loads the module if it is needed and we may.  If not, opening the device will say how. */
 void load_module(void);
 
-/* Ends the program if that fails. */
+/* These end the program if they fail. */
 struct ptb_device *open_device(void);
+struct ptb_info device_info(struct ptb_device *device);
 
 #endif

@@ -60,6 +60,22 @@ static int finish(int status)
 	return status;
 }
 
+/* getopt_long() takes the start of a name, and fails alike if that fits none or several. */
+static __noreturn void refuse_long_option(const char *word, const struct option *longs)
+{
+	int length = strcspn(word, "=");
+	const char *first = NULL;
+
+	for (; longs->name; longs++) {
+		if (strncmp(longs->name, word + 2, length - 2))
+			continue;
+		if (first)
+			fail_usage("%.*s could be --%s or --%s", length, word, first, longs->name);
+		first = longs->name;
+	}
+	fail_usage("unknown option %s", word);
+}
+
 int next_option(int argc, char **argv, const char *shorts, const struct option *longs,
 		const char *help)
 {
@@ -86,13 +102,24 @@ int next_option(int argc, char **argv, const char *shorts, const struct option *
 		fail_usage("unknown option -%c", optopt);
 	if (optopt)
 		fail_usage("%.*s takes no value", (int)strcspn(word, "="), word);
-	fail_usage("unknown option %s", word);
+	refuse_long_option(word, longs);
 }
 
 void no_more_arguments(int argc, char **argv)
 {
 	if (optind < argc)
 		fail_usage("unexpected argument '%s'", argv[optind]);
+}
+
+bool parse_json_only(int argc, char **argv, const char *help)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
+	bool json = false;
+
+	while (next_option(argc, argv, "", options, help) != -1)
+		json = true;
+	no_more_arguments(argc, argv);
+	return json;
 }
 
 int main(int argc, char **argv)

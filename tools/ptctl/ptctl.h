@@ -29,6 +29,9 @@ int next_option(int argc, char **argv, const char *shorts, const struct option *
 /* After the options: ends in fail_usage() if arguments are left. */
 void no_more_arguments(int argc, char **argv);
 
+/* The whole command line of a subcommand that takes --json and nothing else. */
+bool parse_json_only(int argc, char **argv, const char *help);
+
 /* message.c.  All go to standard error as one line "ptctl: ...", escaped as a whole. */
 
 extern const char *command_name; /* the subcommand that is running, or NULL */

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * steps COUNT [ENDING]: calls step() so many times, then milestone(), then step()
- * once more, and prints the address of step().  ENDING is "crash"; "jit", "vdso" or
- * both; or "serve" to call step() for each byte of standard input and echo it.
+ * once more, and prints the address of step().  ENDING is "crash"; "serve", to
+ * call step() for each byte of standard input and echo it; or any of "vdso",
+ * "ptwrite", "jit" and "nameless", which leaves the JIT's map empty.
  */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +26,7 @@ __attribute__((__noinline__)) void milestone(void)
 	counter--;
 }
 
-static void run_generated_code(void)
+static void run_generated_code(bool named)
 {
 	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	char path[32];
@@ -36,7 +38,8 @@ static void run_generated_code(void)
 
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
 	map = fopen(path, "w");
-	fprintf(map, "%lx 1 generated\n", (unsigned long)code);
+	if (named)
+		fprintf(map, "%lx 1 generated\n", (unsigned long)code);
 	fclose(map);
 	puts(path);
 }
@@ -56,9 +59,11 @@ int main(int argc, char **argv)
 	if (!strcmp(ending, "crash"))
 		raise(SIGSEGV);
 	if (strstr(ending, "jit"))
-		run_generated_code();
+		run_generated_code(!strstr(ending, "nameless"));
 	if (strstr(ending, "vdso"))
 		time(NULL);
+	if (strstr(ending, "ptwrite"))
+		asm volatile("ptwrite %q0" : : "r"(0x123456789abcdef0));
 	while (!strcmp(ending, "serve") && read(STDIN_FILENO, &byte, 1) == 1) {
 		step();
 		if (write(STDOUT_FILENO, &byte, 1) != 1)

@@ -9,9 +9,9 @@
 
 #include "../device.h"
 #include "../error.h"
+#include "live.h"
 #include "merge.h"
 #include "recording.h"
-#include "rings.h"
 
 /* A horizon can advance without waking the reader, so entries that wait for it look this often. */
 #define HORIZON_POLL_MS 5

@@ -174,10 +174,13 @@ static int find_appendix(struct ptb_recording *recording, struct ptb_error *erro
 int ptb_recording_init(struct ptb_recording *recording, const struct ptb_origin *origin,
 		       struct ptb_error *error)
 {
+	int ret;
+
 	*recording = (struct ptb_recording){ .stage = PTB_READING_BODY };
-	return ptb_bytes_init(&recording->body, origin, 0, error) ?:
-		       read_header(recording, error)		  ?:
-								    find_appendix(recording, error);
+	ret = ptb_bytes_init(&recording->body, origin, 0, error);
+	if (!ret)
+		ret = read_header(recording, error);
+	return ret ?: find_appendix(recording, error);
 }
 
 void ptb_recording_exit(struct ptb_recording *recording)

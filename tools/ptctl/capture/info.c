@@ -51,25 +51,15 @@ static void print_json(const struct ptb_info *info, const char *cpu)
 
 int cmd_info(int argc, char **argv)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	struct ptb_info info = { .size = sizeof(info) };
-	struct ptb_device *device;
-	struct ptb_error error;
-	bool json = false;
-	u32 signature;
+	bool json = parse_json_only(argc, argv, help);
+	struct ptb_device *device = open_device();
+	struct ptb_info info = device_info(device);
+	u32 signature = info.cpu_signature;
 	char cpu[32];
 
-	while (next_option(argc, argv, "", options, help) != -1)
-		json = true;
-	no_more_arguments(argc, argv);
-
-	device = open_device();
-	if (ptb_device_info(device, &info, &error))
-		fail("%s", error.text);
 	ptb_device_close(device);
 
 	/* As "ptctl decode --cpu" takes it. */
-	signature = info.cpu_signature;
 	snprintf(cpu, sizeof(cpu), "%u/%u/%u", (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
 		 (signature >> 4 & 0xf) | (signature >> 12 & 0xf0), signature & 0xf);
 	if (json)

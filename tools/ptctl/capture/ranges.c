@@ -13,7 +13,7 @@ static bool parse_addresses(const char *option, char *text, struct ptb_extent *e
 	char *dash = text + strspn(text, HEX_CHARACTERS);
 	u64 last;
 
-	if (*dash != '-' && strncmp(text, "0x", 2))
+	if (*dash != '-' && strncasecmp(text, "0x", 2))
 		return false;
 	last = parse_hex(option, *dash == '-' ? dash + 1 : text);
 	*dash = '\0';
@@ -21,6 +21,8 @@ static bool parse_addresses(const char *option, char *text, struct ptb_extent *e
 	extent->size = last - extent->start + 1;
 	if (last < extent->start)
 		fail_usage("%s: the range ends before it starts", option);
+	if (!extent->size)
+		fail_usage("%s: a range cannot hold every address", option);
 	return true;
 }
 
@@ -46,17 +48,17 @@ static const char *find_function(const char *option, const char *name, const cha
 struct ptb_range find_range(const struct wanted_range *wanted, const char *program, bool kernel)
 {
 	struct ptb_range range = { .action = wanted->action, .fd = -1 };
-	const char *option = wanted->option, *file;
+	const char *option = wanted->option, *file = NULL;
 	char *name = wanted->text, *at = strchr(name, '@');
 	struct ptb_extent extent;
 	struct ptb_error error;
 
-	file = at ? at + 1 : NULL;
-	if (at)
-		*at = '\0';
-	if (!file && *name == '/') {
+	if (*name == '/') {
 		file = name;
 		name += strlen(name);
+	} else if (at) {
+		file = at + 1;
+		*at = '\0';
 	}
 
 	if (file && !strcmp(file, "kernel")) {

@@ -28,11 +28,6 @@ bool saver_option(struct saver *saver, int option, const char *argument)
 	return true;
 }
 
-static void warn_not_carried(const char *text)
-{
-	warning("%s", text);
-}
-
 void saver_open(struct saver *saver)
 {
 	const struct ptb_header *header;
@@ -47,8 +42,7 @@ void saver_open(struct saver *saver)
 	saver->writer = ptb_writer_open(saver->path, header, saver->compress, &error);
 	if (!saver->writer)
 		fail("%s", error.text);
-	saver->carrier = need(
-		ptb_carrier_new(saver->writer, header, saver->carry_binaries, warn_not_carried));
+	saver->carrier = carrier_new(saver->writer, header, saver->carry_binaries);
 }
 
 /* A flight recorder's history has to begin somewhere, so that is not counted as a gap. */
@@ -88,7 +82,7 @@ enum saver_step saver_step(struct saver *saver)
 	}
 	if (!ret)
 		return SAVER_END;
-	if (ret < 0 || ptb_carrier_feed(saver->carrier, frame, &error) ||
+	if (ret < 0 || carrier_feed(saver->carrier, frame, &error) ||
 	    ptb_writer_add(saver->writer, frame, &error))
 		return give_up(saver, &error);
 
@@ -117,12 +111,12 @@ bool saver_finish(struct saver *saver)
 {
 	struct ptb_error error;
 
-	if (!saver->failed && (ptb_carrier_finish(saver->carrier, &error) ||
-			       ptb_writer_finish(saver->writer, &error)))
+	if (!saver->failed &&
+	    (carrier_finish(saver->carrier, &error) || ptb_writer_finish(saver->writer, &error)))
 		give_up(saver, &error);
 	if (!saver->failed)
 		summarize(saver);
-	ptb_carrier_free(saver->carrier);
+	carrier_free(saver->carrier);
 	ptb_writer_free(saver->writer);
 	ptb_reader_close(saver->reader);
 	return !saver->failed;
@@ -130,7 +124,7 @@ bool saver_finish(struct saver *saver)
 
 void saver_discard(struct saver *saver)
 {
-	ptb_carrier_free(saver->carrier);
+	carrier_free(saver->carrier);
 	ptb_writer_discard(saver->writer);
 	ptb_reader_close(saver->reader);
 }

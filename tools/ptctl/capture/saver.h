@@ -5,8 +5,8 @@
 
 #include <ptb/reader.h>
 
-#include "../../lib/carrier.h"
 #include "../ptctl.h"
+#include "carrier.h"
 
 enum {
 	SAVER_CARRY_BINARIES = 0x3000,
@@ -36,7 +36,7 @@ struct saver {
 
 	struct ptb_reader *reader;
 	struct ptb_writer *writer;
-	struct ptb_carrier *carrier;
+	struct carrier *carrier;
 	bool failed; /* and has said so */
 	uint64_t chunks;
 	uint64_t branches;

@@ -83,5 +83,9 @@ int cmd_snapshot(int argc, char **argv)
 				   "interrupted before there was a snapshot" :
 				   "the capture has stopped, and no snapshot is left to read");
 	}
+	if (interrupted() && saver.last_snapshot < (uint32_t)last) {
+		notice("interrupted; the recording is cut short");
+		saver.failed = true;
+	}
 	return saver_finish(&saver) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

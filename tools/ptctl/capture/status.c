@@ -184,20 +184,12 @@ static void print_text(const struct ptb_status *status, unsigned int nr_cpus)
 
 int cmd_status(int argc, char **argv)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	struct ptb_info info = { .size = sizeof(info) };
-	struct ptb_device *device;
+	bool json = parse_json_only(argc, argv, help);
+	struct ptb_device *device = open_device();
+	struct ptb_info info = device_info(device);
 	struct ptb_status *status;
 	struct ptb_error error;
-	bool json = false;
 
-	while (next_option(argc, argv, "", options, help) != -1)
-		json = true;
-	no_more_arguments(argc, argv);
-
-	device = open_device();
-	if (ptb_device_info(device, &info, &error))
-		fail("%s", error.text);
 	status = need(calloc(info.nr_cpus, sizeof(*status)));
 	for (unsigned int cpu = 0; cpu < info.nr_cpus; cpu++) {
 		status[cpu] = (struct ptb_status){ .size = sizeof(*status), .cpu = cpu };

@@ -16,7 +16,10 @@ extern "C" {
 
 struct ptb_device;
 
-/* Fails with ENOENT if the module is not loaded, and with ENODEV if the CPU has no PT either. */
+/*
+ * Fails with ENOENT if the module is not loaded, ENODEV if the CPU has no PT
+ * either, and ENXIO if it is loaded but the device file is missing.
+ */
 struct ptb_device *ptb_device_open(struct ptb_error *error);
 /* Stops a capture that was started through @device with PTB_STOP_ON_CLOSE. */
 void ptb_device_close(struct ptb_device *device);

@@ -42,18 +42,21 @@ void ptb_reader_set_timeout(struct ptb_reader *reader, int milliseconds);
 int ptb_reader_next_frame(struct ptb_reader *reader, const struct ptb_frame **frame,
 			  struct ptb_error *error);
 
-/* A record with its prefixes, position and time worked out. */
+/*
+ * A branch or an event, with its prefixes, position and time worked out.  Events
+ * up to PTB_EVENT_TIME go into other entries, and are none themselves.
+ */
 struct ptb_entry {
 	uint64_t time;
-	uint64_t start; /* branch: the code ran straight from here to @from */
-	uint64_t from;	/* event: its instruction, or 0 */
-	uint64_t to;	/* event: its value */
+	uint64_t start; /* branch: the code ran straight from here to @from, within one chunk */
+	uint64_t from;	/* branch: its source, or 0 for PTB_BEGIN; event: its instruction, or 0 */
+	uint64_t to;	/* branch: its target; event: its value */
 	int32_t pid;
 	int32_t tid;
 	uint16_t cpu;
 	uint16_t flags; /* its chunk's */
 	uint8_t kind;	/* enum ptb_kind */
-	uint8_t event;	/* for PTB_EVENT: a gap or a later type in enum ptb_event */
+	uint8_t event;	/* for PTB_EVENT: enum ptb_event */
 	uint8_t detail; /* the event's; for PTB_END, the kind of its cause, or PTB_END */
 	uint8_t reserved;
 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The frames of the live device, straight from its rings. */
-#ifndef PTB_READER_RINGS_H
-#define PTB_READER_RINGS_H
+#ifndef PTB_READER_LIVE_H
+#define PTB_READER_LIVE_H
 
 #include "bytes.h"
 

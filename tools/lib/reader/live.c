@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "../error.h"
+#include "live.h"
 #include "recording.h"
-#include "rings.h"
 
 #define load_acquire(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
 

@@ -1,14 +1,14 @@
-// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../../lib/symbols/files.h"
+#include "../ptctl.h"
 #include "carrier.h"
-#include "error.h"
-#include "symbols/files.h"
 
 /* Processes with code that no file holds.  Beyond so many, their JIT maps are not carried. */
 #define MAX_JITS 4096
@@ -17,12 +17,12 @@
 #define MAX_VDSO_SIZE (1 << 20)
 #define MAX_TEXT_SIZE (256 << 20)
 
-struct ptb_carrier {
+struct carrier {
 	struct ptb_writer *writer;
-	void (*warn)(const char *text);
 	bool binaries;
 	bool needs_kallsyms;
-	void *images; /* a search tree of the names that were dealt with */
+	bool too_many_jits; /* and has said so */
+	void *images;	    /* a search tree of the names that were dealt with */
 	unsigned int nr_images;
 	unsigned int nr_jits;
 	unsigned int nr_open_jits;
@@ -32,24 +32,19 @@ struct ptb_carrier {
 	} jits[MAX_JITS];
 };
 
-struct ptb_carrier *ptb_carrier_new(struct ptb_writer *writer, const struct ptb_header *header,
-				    bool binaries, void (*warn)(const char *text))
+struct carrier *carrier_new(struct ptb_writer *writer, const struct ptb_header *header,
+			    bool binaries)
 {
-	struct ptb_carrier *carrier = calloc(1, sizeof(*carrier));
+	struct carrier *carrier = need(calloc(1, sizeof(*carrier)));
 
-	if (carrier) {
-		carrier->writer = writer;
-		carrier->warn = warn;
-		carrier->binaries = binaries;
-		carrier->needs_kallsyms = header->flags & PTB_KERNEL;
-	}
+	carrier->writer = writer;
+	carrier->binaries = binaries;
+	carrier->needs_kallsyms = header->flags & PTB_KERNEL;
 	return carrier;
 }
 
-void ptb_carrier_free(struct ptb_carrier *carrier)
+void carrier_free(struct carrier *carrier)
 {
-	if (!carrier)
-		return;
 	for (unsigned int i = 0; i < carrier->nr_jits; i++) {
 		if (carrier->jits[i].fd >= 0)
 			close(carrier->jits[i].fd);
@@ -58,22 +53,20 @@ void ptb_carrier_free(struct ptb_carrier *carrier)
 	free(carrier);
 }
 
-static int leave_out(const struct ptb_carrier *carrier, const char *what, const char *why)
+static int leave_out(const char *what, const char *why)
 {
-	struct ptb_error message;
-
-	ptb_fail(&message, 0, "the recording does not carry %s: %s", what, why);
-	carrier->warn(message.text);
+	warning("the recording does not carry %s: %s", what, why);
 	return 0;
 }
 
-static int carry(struct ptb_carrier *carrier, const struct ptb_blob *blob, const char *what,
+static int carry(struct carrier *carrier, const struct ptb_blob *blob, const char *what,
 		 struct ptb_error *error)
 {
 	int ret = ptb_writer_add_blob(carrier->writer, blob, error);
 
-	return ret == -E2BIG ? leave_out(carrier, what, "it is over the limit on carried files") :
-			       ret;
+	if (ret == -E2BIG)
+		return leave_out(what, "it is over the limit on carried files");
+	return ret;
 }
 
 static off_t file_size(int fd)
@@ -97,13 +90,13 @@ static char *read_text(int fd)
 	}
 	if (getdelim(&text, &capacity, '\0', file) < 0) {
 		free(text);
-		text = NULL;
+		text = feof(file) ? need(strdup("")) : NULL;
 	}
 	fclose(file);
 	return text;
 }
 
-static int carry_kallsyms(struct ptb_carrier *carrier, struct ptb_error *error)
+static int carry_kallsyms(struct carrier *carrier, struct ptb_error *error)
 {
 	char *text = read_text(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
 	struct ptb_blob blob = { PTB_BLOB_KALLSYMS, "", text, text ? strlen(text) : 0 };
@@ -111,16 +104,15 @@ static int carry_kallsyms(struct ptb_carrier *carrier, struct ptb_error *error)
 	int ret;
 
 	carrier->needs_kallsyms = false;
-	if (!text || strstr(text, "0000000000000000 T _stext\n"))
-		ret = leave_out(carrier, what,
-				"/proc/kallsyms hides them; see kernel.kptr_restrict");
+	if (!blob.size || strstr(text, "0000000000000000 T _stext\n"))
+		ret = leave_out(what, "/proc/kallsyms hides them; see kernel.kptr_restrict");
 	else
 		ret = carry(carrier, &blob, what, error);
 	free(text);
 	return ret;
 }
 
-static int carry_perf_map(struct ptb_carrier *carrier, struct jit *jit, struct ptb_error *error)
+static int carry_perf_map(struct carrier *carrier, struct jit *jit, struct ptb_error *error)
 {
 	int fd = jit->fd >= 0 ? jit->fd : ptb_find_perf_map(jit->pid, true), ret;
 	char name[16], *text;
@@ -130,7 +122,7 @@ static int carry_perf_map(struct ptb_carrier *carrier, struct jit *jit, struct p
 	jit->fd = -1;
 	text = read_text(fd);
 	if (!text)
-		return leave_out(carrier, "a JIT's map", "it is unreadable or over 256 MiB");
+		return leave_out("a JIT's map", "it is unreadable or over 256 MiB");
 	snprintf(name, sizeof(name), "%d", jit->pid);
 	ret = ptb_writer_begin_appendix(carrier->writer, error);
 	if (!ret)
@@ -141,14 +133,28 @@ static int carry_perf_map(struct ptb_carrier *carrier, struct jit *jit, struct p
 	return ret;
 }
 
-static void note_jit(struct ptb_carrier *carrier, s32 pid)
+/* Most of these processes have no map, and then nothing is missed. */
+static void note_jit_beyond_limit(struct carrier *carrier, s32 pid)
+{
+	int fd = carrier->too_many_jits ? -1 : ptb_find_perf_map(pid, true);
+
+	if (fd < 0)
+		return;
+	close(fd);
+	carrier->too_many_jits = true;
+	warning("the recording carries the JIT maps of only the first %d processes", MAX_JITS);
+}
+
+static void note_jit(struct carrier *carrier, s32 pid)
 {
 	struct jit *jit = carrier->jits;
 
 	while (jit < carrier->jits + carrier->nr_jits && jit->pid != pid)
 		jit++;
-	if (jit == carrier->jits + MAX_JITS)
+	if (jit == carrier->jits + MAX_JITS) {
+		note_jit_beyond_limit(carrier, pid);
 		return;
+	}
 	if (jit == carrier->jits + carrier->nr_jits)
 		carrier->jits[carrier->nr_jits++] = (struct jit){ .pid = pid, .fd = -1 };
 	if (jit->fd < 0 && carrier->nr_open_jits < MAX_OPEN_JITS) {
@@ -182,7 +188,7 @@ static Elf *open_vdso(const struct ptb_map *map, char *copy)
 	return size > 0 ? elf_memory(copy, size) : NULL;
 }
 
-static int carry_image(struct ptb_carrier *carrier, const struct ptb_map *map, const char *name,
+static int carry_image(struct carrier *carrier, const struct ptb_map *map, const char *name,
 		       struct ptb_error *error)
 {
 	struct ptb_blob blob = { .kind = PTB_BLOB_IMAGE, .name = name };
@@ -199,8 +205,8 @@ static int carry_image(struct ptb_carrier *carrier, const struct ptb_map *map, c
 
 	memcpy(wanted.build_id, map->build_id, map->build_id_size);
 	if (map->path[0] == '[') {
-		vdso = malloc(MAX_VDSO_SIZE);
-		elf = vdso ? open_vdso(map, vdso) : NULL;
+		vdso = need(malloc(MAX_VDSO_SIZE));
+		elf = open_vdso(map, vdso);
 	} else {
 		fd = ptb_find_binary(&wanted);
 		if (file_size(fd) <= (off_t)PTB_MAX_BLOB_BYTES)
@@ -212,7 +218,7 @@ static int carry_image(struct ptb_carrier *carrier, const struct ptb_map *map, c
 	if (blob.data)
 		ret = carry(carrier, &blob, map->path, error);
 	else
-		ret = vdso ? 0 : leave_out(carrier, map->path, "it is gone, changed or too large");
+		ret = vdso ? 0 : leave_out(map->path, "it is gone, changed or too large");
 	elf_end(elf);
 	free(vdso);
 	if (fd >= 0)
@@ -225,10 +231,10 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(left, right);
 }
 
-static int feed_map(struct ptb_carrier *carrier, const struct ptb_map *map, struct ptb_error *error)
+static int feed_map(struct carrier *carrier, const struct ptb_map *map, struct ptb_error *error)
 {
 	bool is_vdso = !strcmp(map->path, "[vdso]");
-	char id[PTB_BLOB_ID_SIZE], *copy;
+	char id[PTB_BLOB_ID_SIZE];
 	const char *name = ptb_blob_image_name(map, id);
 
 	if (!is_vdso && !map->build_id_size)
@@ -238,17 +244,12 @@ static int feed_map(struct ptb_carrier *carrier, const struct ptb_map *map, stru
 	if (carrier->nr_images > PTB_MAX_BLOBS || tfind(name, &carrier->images, compare_names))
 		return 0;
 
-	copy = strdup(name);
-	if (!copy || !tsearch(copy, &carrier->images, compare_names)) {
-		free(copy);
-		return ptb_fail_memory(error);
-	}
+	need(tsearch(need(strdup(name)), &carrier->images, compare_names));
 	carrier->nr_images++;
 	return carry_image(carrier, map, name, error);
 }
 
-int ptb_carrier_feed(struct ptb_carrier *carrier, const struct ptb_frame *frame,
-		     struct ptb_error *error)
+int carrier_feed(struct carrier *carrier, const struct ptb_frame *frame, struct ptb_error *error)
 {
 	int ret = 0;
 
@@ -260,13 +261,15 @@ int ptb_carrier_feed(struct ptb_carrier *carrier, const struct ptb_frame *frame,
 	return ret;
 }
 
-int ptb_carrier_finish(struct ptb_carrier *carrier, struct ptb_error *error)
+int carrier_finish(struct carrier *carrier, struct ptb_error *error)
 {
 	int ret = 0;
 
-	if (carrier->needs_kallsyms)
-		ret = ptb_writer_begin_appendix(carrier->writer, error) ?:
-			      carry_kallsyms(carrier, error);
+	if (carrier->needs_kallsyms) {
+		ret = ptb_writer_begin_appendix(carrier->writer, error);
+		if (!ret)
+			ret = carry_kallsyms(carrier, error);
+	}
 	for (unsigned int i = 0; i < carrier->nr_jits && !ret; i++)
 		ret = carry_perf_map(carrier, &carrier->jits[i], error);
 	return ret;

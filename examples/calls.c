@@ -30,7 +30,7 @@ static void print_calls(const struct ptb_chunk *chunk)
 		if (PTB_RECORD_KIND(record) != PTB_EVENT || type == PTB_EVENT_RUN ||
 		    type == PTB_EVENT_SKIP)
 			position = value;
-		else if (type >= PTB_EVENT_OVERFLOW && type <= PTB_EVENT_LOST)
+		else if (PTB_EVENT_IS_GAP(type))
 			printf("%d gap\n", chunk->tid);
 	}
 }

@@ -87,7 +87,7 @@ int main(int argc, char **argv)
 		if (entry.kind < PTB_ASYNC)
 			count_edge(entry.from, entry.to);
 		else if (entry.kind == PTB_EVENT)
-			gaps += entry.event >= PTB_EVENT_OVERFLOW && entry.event <= PTB_EVENT_LOST;
+			gaps += PTB_EVENT_IS_GAP(entry.event);
 	}
 	if (ret)
 		fail(error.text);

@@ -204,6 +204,19 @@ TEST_F(written, cut_short_anywhere)
 	}
 }
 
+TEST_F(written, cut_short_in_the_last_bytes)
+{
+	off_t whole = sample_size(&self->sample);
+
+	for (off_t cut = 1; cut < 64; cut += 19) {
+		struct outcome outcome;
+
+		ASSERT_EQ(0, ftruncate(self->sample.fd, whole - cut));
+		outcome = read_sample(self->sample.path);
+		EXPECT_TRUE(!outcome.result && outcome.cut_short && outcome.chunks == CHUNKS);
+	}
+}
+
 TEST_F(written, a_full_disk_leaves_the_rest_readable)
 {
 	struct rlimit limit = { 400001, RLIM_INFINITY };

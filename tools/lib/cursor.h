@@ -24,14 +24,9 @@ static inline size_t ptb_chunk_records(const struct ptb_chunk *chunk)
 	return (chunk->frame.size - sizeof(*chunk)) / sizeof(chunk->records[0]);
 }
 
-static inline bool ptb_event_is_gap(unsigned int event)
-{
-	return event >= PTB_EVENT_OVERFLOW && event <= PTB_EVENT_LOST;
-}
-
 static inline bool ptb_entry_is_gap(const struct ptb_entry *entry)
 {
-	return entry->kind == PTB_EVENT && ptb_event_is_gap(entry->event);
+	return entry->kind == PTB_EVENT && PTB_EVENT_IS_GAP(entry->event);
 }
 
 /* Also sets the fields of @entry that are the same throughout the chunk. */

@@ -62,6 +62,7 @@ static ssize_t decompress(struct ptb_bytes *bytes, void *to, size_t size, struct
 	ZSTD_outBuffer out = { .dst = to, .size = size };
 
 	for (;;) {
+		size_t before = bytes->in.pos;
 		size_t ret = ZSTD_decompressStream(bytes->zstd, &out, &bytes->in);
 		ssize_t got;
 
@@ -70,6 +71,9 @@ static ssize_t decompress(struct ptb_bytes *bytes, void *to, size_t size, struct
 		if (ZSTD_isError(ret))
 			return ptb_fail(error, EBADMSG, "cannot decompress %s: %s",
 					bytes->origin->name, ZSTD_getErrorName(ret));
+		/* A call that did nothing asks for the next frame, even after a whole one. */
+		if (out.pos || bytes->in.pos != before)
+			bytes->in_frame = ret;
 		if (out.pos)
 			return out.pos;
 		if (bytes->in.pos < bytes->in.size)

@@ -27,6 +27,7 @@ struct ptb_bytes {
 	u64 offset; /* of the next read, from the origin's start */
 	u64 taken;  /* after decompression */
 	bool probed;
+	bool in_frame; /* of zstd: if the input ends now, it was cut short */
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer in;
 	u8 *window;

@@ -201,6 +201,10 @@ static int read_beyond_end(struct ptb_recording *recording, struct ptb_error *er
 		ptb_fail(&recording->warning, EBADMSG,
 			 "%s goes on after the recording's end at byte %llu; the rest was not read",
 			 body->origin->name, body->taken);
+	else if (body->in_frame)
+		ptb_fail(&recording->warning, ENODATA,
+			 "%s is cut short after its last frame; its checksum or index is missing",
+			 body->origin->name);
 	recording->stage = PTB_READING_DONE;
 	return 0;
 }

@@ -56,7 +56,7 @@ static void count_chunk(struct saver *saver, const struct ptb_chunk *chunk)
 		u64 record = chunk->records[i];
 
 		if (PTB_RECORD_KIND(record) == PTB_EVENT &&
-		    ptb_event_is_gap(PTB_RECORD_TYPE(record)))
+		    PTB_EVENT_IS_GAP(PTB_RECORD_TYPE(record)))
 			saver->gaps += PTB_RECORD_TYPE(record) != PTB_EVENT_LOST ||
 				       PTB_RECORD_DETAIL(record) != PTB_LOSS_OVERWRITTEN;
 	}

@@ -23,3 +23,7 @@ test-kernels: softirq-modules
 softirq-modules: test-setup
 	@for kernel in $(STOCK_KERNELS); do \
 		tools/ptvm/kbuild --kernel $$kernel --dir selftests/decode/softirq || exit; done
+
+# Tracing comparisons would halve the fuzzers' speed.  Opcodes are single bytes or in a dictionary.
+build/fuzz/kmod/decode/%.o: FUZZ_CFLAGS += -fno-sanitize-coverage=trace-cmp
+build/fuzz/selftests/decode/%.o: FUZZ_CFLAGS += -fno-sanitize=fuzzer-no-link

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,36 +8,29 @@
 
 #include "case.h"
 #include "decode/errata.h"
-#include "reader/bytes.h"
+#include "decode/raw.h"
 
 static void load_trace(struct trace_case *c, const char *folder)
 {
 	char path[PATH_MAX];
-	struct ptb_origin origin = { .name = path, .seekable = true };
-	FILE *out = open_memstream((char **)&c->trace, &c->trace_size);
+	struct ptb_raw raw = {};
 	struct ptb_error error;
-	struct ptb_bytes bytes;
-	int ret;
 
 	snprintf(path, sizeof(path), "%s/trace.pt", folder);
 	if (access(path, F_OK))
 		snprintf(path, sizeof(path), "%s/trace.pt.zst", folder);
-	origin.fd = open(path, O_RDONLY);
-	if (origin.fd < 0 || !out || ptb_bytes_init(&bytes, &origin, 0, &error))
-		err(1, "%s", path);
+	if (ptb_raw_open(&raw, path, &error))
+		errx(1, "%s", error.text);
 
-	do {
-		ret = ptb_bytes_fill(&bytes, PTB_MAX_FRAME, &error);
-		if (ret < 0)
+	for (size_t room = 0; c->trace_size == room;) {
+		room = 2 * room + 4096;
+		c->trace = realloc(c->trace, room);
+		if (!c->trace)
+			errx(1, "no memory");
+		if (ptb_raw_fill(&raw, c->trace, &c->trace_size, room, &error))
 			errx(1, "%s", error.text);
-		fwrite(ptb_bytes_peek(&bytes), 1, ptb_bytes_available(&bytes), out);
-		ptb_bytes_take(&bytes, ptb_bytes_available(&bytes));
-	} while (ret);
-
-	if (fclose(out))
-		err(1, "%s", path);
-	ptb_bytes_exit(&bytes);
-	close(origin.fd);
+	}
+	ptb_raw_close(&raw);
 }
 
 static void add_image(struct ptb_decode_image *image, const char *folder, const char *text)

@@ -1,93 +1,111 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # "ptctl decode" as a user meets it.
-set -u -o pipefail
-# shellcheck source=/dev/null
-. "$KSELFTEST_DIR/kselftest/ktap_helpers.sh"
+# shellcheck source=selftests/lib/common.sh
+. "$PTB_ROOT/selftests/lib/common.sh"
 
-tmp=$(mktemp -d)
-trap 'rm -rf "$tmp"' EXIT
-cd "$tmp" || exit
-
-# 1000: nop; jne 1004; nop; jmp *%rax
-printf '\x90\x75\x01\x90\xff\xe0' >a:b
-# PSB, PSBEND, TIP.PGE 1000, TNT taken, TIP 1000, TNT not taken, TIP.PGD 2000
-printf '\x02\x82%.0s' {1..8} >trace
-printf '\x02\x23\x31\x00\x10\x06\x2d\x00\x10\x04\x21\x00\x20' >>trace
-expected=$'0 1000 begin\n1001 1004 jcc\n1004 1000 jmp\n1004 2000 end'
 image=a:b:0:6:0x1000
+expected=$'0 1000 begin\n1001 1004 jcc\n1004 1000 jmp\n1004 2000 end'
+
+write_files()
+{
+	# 1000: nop; jne 1004; nop; jmp *%rax
+	printf '\x90\x75\x01\x90\xff\xe0' >a:b
+	# PSB, PSBEND, TIP.PGE 1000, TNT taken, TIP 1000, TNT not taken, TIP.PGD 2000
+	printf '\x02\x82%.0s' {1..8} >trace
+	printf '\x02\x23\x31\x00\x10\x06\x2d\x00\x10\x04\x21\x00\x20' >>trace
+}
 
 gives_list()
 {
-	[ "$(ptctl decode -o - "$@" 2>messages | ptctl dump --format=plain -)" = "$expected" ] &&
-		[ ! -s messages ]
+	equals "$expected" "$(ptctl decode -o - "$@" 2>messages | ptctl dump --format=plain -)"
+	equals '' "$(<messages)"
 }
 
-# refuses MESSAGE ARGUMENT...
+# refuses STATUS WORDS ARGUMENT...
 refuses()
 {
-	local message=$1
-
-	shift
 	echo precious >out
-	! ptctl decode -o out "$@" 2>messages && grep -q "$message" messages &&
-		[ "$(cat out)" = precious ]
+	exits "$1" "$2" ptctl decode -o out "${@:3}"
+	equals precious "$(<out)"
 }
 
-reads_a_compressed_pipe()
+test_a_file()
 {
+	write_files
+	gives_list --image "$image" --cpu 6/85/4 --filter 1000-0x1fff trace
+}
+
+test_a_compressed_pipe()
+{
+	write_files
 	zstd -c trace | gives_list --image "$image" -
 }
 
-later_image_counts()
+test_a_compressed_trace_that_is_cut_short()
 {
+	write_files
+	zstd -c trace | head -c 12 >short
+	refuses 1 'short is cut short' short
+	{ zstd -c trace && cat short; } >longer
+	exits 0 'longer is cut short' ptctl decode --image "$image" -o out longer
+	equals "$expected" "$(ptctl dump --format=plain out)"
+	exits 0 'longer is cut short' ptctl packets longer >listing
+}
+
+test_compressed_output()
+{
+	write_files
+	ptctl decode -z --image "$image" -o out trace
+	equals "$expected" "$(zstd -dc out | ptctl dump --format=plain -)"
+}
+
+test_the_later_image_counts()
+{
+	write_files
 	printf '\x90\xc3\xc3\xc3\xff\xe0' >wrong
 	gives_list --image wrong:0:ffff:1000 --image a:b:1:3:1001 trace
 }
 
-counts_gaps_and_succeeds()
+test_gaps_are_counted_and_are_no_failure()
 {
-	{ cat trace && printf '\x02\xf3'; } >gaps
-	ptctl decode -o out gaps 2>messages && grep -q '3 gaps: 1 overflow, 2 errors' messages &&
-		grep -q 'no --image has the code at 0x1000' messages
+	write_files
+	printf '\x02\xf3' >>trace
+	exits 0 'has 3 gaps' ptctl decode -o out trace
+	grep -q '1 overflow,' stderr
+	grep -q '2 errors; the first: no image has the code at 0x1000' stderr
 }
 
-keeps_its_input()
+test_the_input_is_never_overwritten()
 {
+	write_files
 	cp trace copy
-	! ptctl decode -o copy copy 2>messages && grep -q 'is the trace' messages && cmp trace copy
+	exits 1 'is the trace' ptctl decode -o copy copy
+	cmp trace copy
+	exits 1 'is an image' ptctl decode --image copy:0:1:0 -o copy trace
+	cmp trace copy
 }
 
-check()
+test_a_file_that_is_no_trace_is_refused()
 {
-	local name=$1
-
-	shift
-	if "$@"; then
-		ktap_test_pass "$name"
-	else
-		sed 's/^/# /' messages
-		ktap_test_fail "$name"
-	fi
+	write_files
+	: >empty
+	ptctl decode --image "$image" -o recording trace
+	refuses 1 'No such file' missing
+	refuses 1 'Is a directory' .
+	refuses 1 'is empty' empty
+	refuses 1 'no PSB' a:b
+	refuses 1 'decoded already' recording
 }
 
-: >empty
-ptctl decode --image "$image" -o recording trace
+test_bad_options_are_refused()
+{
+	write_files
+	refuses 1 'image missing' --image missing:0:1:0 trace
+	refuses 2 'FILE:OFFSET:SIZE:VADDR' --image code:0:1 trace
+	refuses 1 'before the offset' --image a:b:6:1:0 trace
+	refuses 2 'ends before it starts' --filter 2000-1000 trace
+	refuses 1 '256 KiB' --cache-size 4K trace
+}
 
-ktap_print_header
-ktap_set_plan 14
-check "a file" gives_list --image "$image" --cpu 6/85/4 --filter 1000-0x1fff trace
-check "a compressed pipe" reads_a_compressed_pipe
-check "overlapping images" later_image_counts
-check "gaps" counts_gaps_and_succeeds
-check "output is the input" keeps_its_input
-check "no such trace" refuses "No such file" missing
-check "empty trace" refuses "is empty" empty
-check "not a trace" refuses "no PSB" a:b
-check "a recording" refuses "decoded already" recording
-check "no such image" refuses "image missing" --image missing:0:1:0 trace
-check "image without its fields" refuses "FILE:OFFSET:SIZE:VADDR" --image code:0:1 trace
-check "offset beyond the image" refuses "before the offset" --image a:b:6:1:0 trace
-check "backward filter" refuses "ends before it starts" --filter 2000-1000 trace
-check "tiny cache" refuses "256 KiB" --cache-size 4K trace
-ktap_finished
+run_tests

@@ -20,10 +20,10 @@ struct choices {
 	u8 flags;
 };
 
-/* The code repeats every 256 bytes, so that most targets have some; but 8000 to ffff has none. */
+/* The code repeats every 256 bytes, so that most targets have some.  Every 8 KiB has a hole. */
 static enum ptb_code_answer read_code(void *owner, u64 address, struct ptb_code *code)
 {
-	if (address & 0x8000)
+	if (address % 0x2000 >= 0x1e00)
 		return PTB_CODE_MISSING;
 	*code = (struct ptb_code){ (const u8 *)owner + (u8)address, 256 - (u8)address };
 	return PTB_CODE_FOUND;

@@ -10,14 +10,26 @@
 #include "program.h"
 
 #define TIMEOUT 600
+#define WARNING_SIZE 100
 
 FIXTURE(offline)
 {
 	char folder[PATH_MAX];
 	struct ptb_decode_image image;
-	struct ptb_decode_options options;
-	struct ptb_decode_result result;
+	struct ptb_decode_config config;
+	char warning[WARNING_SIZE];
 };
+
+static void keep_warning(void *owner, const char *text)
+{
+	snprintf(owner, WARNING_SIZE, "%s", text);
+}
+
+static int64_t decode_to(struct ptb_decode_config *config, const char *output)
+{
+	config->output = output;
+	return ptb_decode(config, NULL);
+}
 
 FIXTURE_SETUP(offline)
 {
@@ -26,14 +38,16 @@ FIXTURE_SETUP(offline)
 	ASSERT_NE(NULL, mkdtemp(self->folder));
 	ASSERT_EQ(0, chdir(self->folder));
 	self->image = (struct ptb_decode_image){ .path = "code", .size = UINT32_MAX };
-	self->options = (struct ptb_decode_options){
-		.size = sizeof(self->options),
+	self->config = (struct ptb_decode_config){
+		.size = sizeof(self->config),
+		.source = "trace",
+		.warn = keep_warning,
+		.owner = self->warning,
 		.images = &self->image,
 		.nr_images = 1,
 		.cpuid_15_eax = 1,
 		.cpuid_15_ebx = 100,
 	};
-	self->result.size = sizeof(self->result);
 }
 
 FIXTURE_TEARDOWN(offline)
@@ -89,15 +103,14 @@ TEST_F_TIMEOUT(offline, threads_and_cache_size_do_not_show, TIMEOUT)
 		ASSERT_TRUE(save("trace", subject->trace, subject->trace_size));
 		self->image.address = subject->base;
 
-		self->options.nr_threads = 1;
-		self->options.cache_size = 0;
-		ASSERT_EQ(0, ptb_decode("trace", "one", &self->options, NULL, NULL));
-		self->options.nr_threads = 3;
-		self->options.cache_size = 256 << 10;
-		ASSERT_EQ(0, ptb_decode("trace", "many", &self->options, &self->result, NULL));
+		self->config.nr_threads = 1;
+		self->config.cache_size = 0;
+		ASSERT_EQ(0, decode_to(&self->config, "one"));
+		self->config.nr_threads = 3;
+		self->config.cache_size = 256 << 10;
+		ASSERT_EQ(0, decode_to(&self->config, "many"));
 
-		EXPECT_EQ(program.path.count, self->result.branches);
-		EXPECT_EQ(0, self->result.errors);
+		EXPECT_STREQ("", self->warning);
 		EXPECT_EQ(0, system("cmp one many"));
 		expect_path(_metadata, "many", &program.path);
 		program_free(&program);
@@ -109,6 +122,8 @@ TEST_F_TIMEOUT(offline, long_trace_with_one_psb_after_rubbish, TIMEOUT)
 {
 	const size_t rubbish = 300000, tnts = 600000;
 	struct trace trace = {};
+	struct ptb_reader *reader;
+	uint64_t entries;
 	u8 code[8];
 
 	ASSERT_TRUE(save("code", code, put_insn(code, 0x1000, "jcc", 0x1000)));
@@ -121,13 +136,36 @@ TEST_F_TIMEOUT(offline, long_trace_with_one_psb_after_rubbish, TIMEOUT)
 	free(trace.bytes);
 
 	self->image.address = 0x1000;
-	self->options.nr_threads = 2;
-	ASSERT_EQ(0, ptb_decode("trace", "/dev/null", &self->options, &self->result, NULL));
-	EXPECT_EQ(6 * tnts, self->result.branches);
-	EXPECT_EQ(rubbish, self->result.skipped_bytes);
+	self->config.nr_threads = 2;
+	ASSERT_EQ(0, decode_to(&self->config, "many"));
+	EXPECT_STREQ("skipped 300000 bytes before the first PSB", self->warning);
+	reader = ptb_reader_open("many", NULL);
+	ASSERT_NE(NULL, reader);
+	ASSERT_EQ(0, ptb_reader_entry_count(reader, PTB_NO_CPU, &entries, NULL));
+	EXPECT_EQ(6 * tnts, entries);
+	ptb_reader_close(reader);
 
 	/* No thread is left waiting when the one that writes fails. */
-	EXPECT_EQ(-ENOSPC, ptb_decode("trace", "/dev/full", &self->options, NULL, NULL));
+	EXPECT_EQ(-ENOSPC, decode_to(&self->config, "/dev/full"));
+}
+
+TEST_F(offline, bad_configurations_are_refused)
+{
+	struct {
+		struct ptb_decode_config known;
+		u64 later;
+	} newer = { self->config, 1 };
+
+	newer.known.size = sizeof(newer);
+	EXPECT_EQ(-E2BIG, decode_to(&newer.known, "one"));
+	newer.known.size = 0;
+	EXPECT_EQ(-EINVAL, decode_to(&newer.known, "one"));
+	EXPECT_EQ(-EINVAL, decode_to(&self->config, NULL));
+	self->config.errata = 1U << 31;
+	EXPECT_EQ(-EINVAL, decode_to(&self->config, "one"));
+	self->config.errata = 0;
+	self->config.flags = 1U << 31;
+	EXPECT_EQ(-EINVAL, decode_to(&self->config, "one"));
 }
 
 TEST_HARNESS_MAIN

@@ -253,6 +253,10 @@ def test_the_source_is_never_overwritten():
     assert subprocess.call(["ptctl", "import", "-o", "alias", "perf.data"],
                            stderr=subprocess.DEVNULL)
     same(read("perf.data"), data)
+    code = read("program2")
+    assert subprocess.call(["ptctl", "import", "-o", "program2", "perf.data"],
+                           stderr=subprocess.DEVNULL)
+    same(read("program2"), code)
 
 
 def test_hostile_sizes_are_refused_under_a_memory_cap():

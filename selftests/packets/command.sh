@@ -28,6 +28,11 @@ test_a_line_has_offset_name_and_payload()
 	END
 }
 
+test_a_compressed_trace()
+{
+	equals 'psb|psbend' "$(bytes "$psb" 02 23 | zstd | listing --no-offset)"
+}
+
 test_pebs_blocks()
 {
 	equals 'psb|bbp 1, 4-byte items|bip 2: 4030201|bep ip|tnt.8 .!.' \

@@ -14,7 +14,11 @@ static struct ptb_trace_config config_for(const char *hex)
 	static struct bytes trace;
 
 	trace = from_hex(hex);
-	return (struct ptb_trace_config){ sizeof(struct ptb_trace_config), trace.data, trace.size };
+	return (struct ptb_trace_config){
+		.size = sizeof(struct ptb_trace_config),
+		.trace = trace.data,
+		.trace_size = trace.size,
+	};
 }
 
 static struct ptb_query *query_for(const char *hex)

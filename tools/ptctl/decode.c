@@ -12,9 +12,11 @@ static const char help[] =
 	"\n"
 	"Options:\n"
 	"  -o, --output=FILE       the recording; - is standard output\n"
+	"  -z, --compress          with zstd, as for a FILE that ends in .zst\n"
 	"      --image=FILE:OFFSET:SIZE:VADDR\n"
 	"                          code that ran; repeat it, and the later one counts\n"
-	"      --filter=FIRST-LAST an address range that the CPU traced; up to 4\n"
+	"      --filter=FIRST-LAST\n"
+	"                          an address range that the CPU traced; up to 4\n"
 	"  -j, --jobs=N            threads, up to 64 (default: one a CPU, up to 8)\n"
 	"      --cache-size=SIZE   for each thread, 256K to 1G (default 32M)\n" PROCESSOR_HELP "\n"
 	"Examples:\n"
@@ -29,6 +31,7 @@ enum {
 
 static const struct option long_options[] = {
 	{ "output", required_argument, NULL, 'o' },
+	{ "compress", no_argument, NULL, 'z' },
 	{ "image", required_argument, NULL, OPTION_IMAGE },
 	{ "filter", required_argument, NULL, OPTION_FILTER },
 	{ "jobs", required_argument, NULL, 'j' },
@@ -79,90 +82,69 @@ static void show_progress(void *owner, uint64_t done, uint64_t total)
 	progress("decoding", done, total);
 }
 
-static const char *plural(uint64_t count)
+static void show_warning(void *owner, const char *text)
 {
-	return count == 1 ? "" : "s";
-}
-
-static void report_gaps(const struct ptb_decode_result *result)
-{
-	static const char *const causes[] = {
-		[PTB_FAULT_NO_CODE] = "no --image has the code",
-		[PTB_FAULT_BAD_PACKET] = "a bad packet",
-		[PTB_FAULT_BAD_INSN] = "an invalid instruction",
-		[PTB_FAULT_MISMATCH] = "the trace does not fit the code",
-		[PTB_FAULT_ENDLESS] = "an endless loop",
-	};
-	uint64_t gaps = result->overflows + result->errors;
-
-	if (result->skipped_bytes)
-		notice("skipped %" PRIu64 " byte%s before the first PSB", result->skipped_bytes,
-		       plural(result->skipped_bytes));
-	if (gaps)
-		warning("%" PRIu64 " gap%s: %" PRIu64 " overflow%s, %" PRIu64 " error%s", gaps,
-			plural(gaps), result->overflows, plural(result->overflows), result->errors,
-			plural(result->errors));
-	if (result->errors && result->fault_address)
-		notice("the first error: %s at 0x%" PRIx64, causes[result->fault],
-		       result->fault_address);
-	else if (result->errors)
-		notice("the first error: %s", causes[result->fault]);
+	warning("%s", text);
 }
 
 int cmd_decode(int argc, char **argv)
 {
 	struct ptb_decode_image *images = need(calloc(argc, sizeof(*images)));
 	struct ptb_decode_filter filters[PTB_MAX_RANGES];
-	struct ptb_decode_options options = {
-		.size = sizeof(options),
+	struct ptb_decode_config config = {
+		.size = sizeof(config),
 		.images = images,
 		.filters = filters,
 		.progress = show_progress,
+		.warn = show_warning,
 	};
-	struct ptb_decode_result result = { .size = sizeof(result) };
 	struct processor processor = {};
-	const char *output = NULL;
 	struct ptb_error error;
+	int64_t gaps;
 	int option;
 
-	while ((option = next_option(argc, argv, "o:j:", long_options, help)) != -1) {
+	while ((option = next_option(argc, argv, "o:zj:", long_options, help)) != -1) {
 		switch (option) {
 		case 'o':
-			output = optarg;
+			config.output = optarg;
+			break;
+		case 'z':
+			config.flags |= PTB_DECODE_COMPRESS;
 			break;
 		case 'j':
-			options.nr_threads = parse_number("--jobs", optarg, PTB_DECODE_MAX_THREADS);
+			config.nr_threads = parse_number("--jobs", optarg, PTB_DECODE_MAX_THREADS);
 			break;
 		case OPTION_IMAGE:
-			images[options.nr_images++] = parse_image(optarg);
+			images[config.nr_images++] = parse_image(optarg);
 			break;
 		case OPTION_FILTER:
-			if (options.nr_filters == PTB_MAX_RANGES)
+			if (config.nr_filters == PTB_MAX_RANGES)
 				fail_usage("a CPU has at most %d filters", PTB_MAX_RANGES);
-			filters[options.nr_filters++] = parse_filter(optarg);
+			filters[config.nr_filters++] = parse_filter(optarg);
 			break;
 		case OPTION_CACHE_SIZE:
-			options.cache_size = parse_size("--cache-size", optarg);
+			config.cache_size = parse_size("--cache-size", optarg);
 			break;
 		default:
 			processor_option(&processor, option, optarg);
 		}
 	}
 	if (optind != argc - 1)
-		fail_usage("give one TRACE to decode");
-	if (!output)
-		fail_usage("say with -o FILE where the recording goes");
+		fail_usage("name one trace, or - for standard input");
+	if (!config.output)
+		fail_usage("name the recording with -o FILE");
 
-	options.errata = processor.errata;
-	options.cpuid_15_eax = processor.time.cpuid_15_eax;
-	options.cpuid_15_ebx = processor.time.cpuid_15_ebx;
-	options.mtc_freq = processor.time.mtc_freq;
-	options.nom_freq = processor.time.nom_freq;
-	if (ptb_decode(argv[optind], output, &options, &result, &error))
-		fail("%s", error.text);
-
-	progress_clear();
-	report_gaps(&result);
+	config.source = argv[optind];
+	config.errata = processor.errata;
+	config.cpuid_15_eax = processor.time.cpuid_15_eax;
+	config.cpuid_15_ebx = processor.time.cpuid_15_ebx;
+	config.mtc_freq = processor.time.mtc_freq;
+	config.nom_freq = processor.time.nom_freq;
+	gaps = ptb_decode(&config, &error);
 	free(images);
+	if (gaps < 0)
+		fail("%s", error.text);
+	if (gaps)
+		warning("the trace has %" PRId64 " gap%s", gaps, gaps == 1 ? "" : "s");
 	return EXIT_SUCCESS;
 }

@@ -59,7 +59,7 @@ int cmd_import(int argc, char **argv)
 	const char **folders = need(calloc(argc, sizeof(*folders))), **next_folder = folders;
 	struct ptb_import_config config = {
 		.size = sizeof(config),
-		.folders = folders,
+		.binary_folders = folders,
 		.progress = show_progress,
 		.warn = show_warning,
 	};

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* ptctl packets: a raw trace, packet by packet.  Scripts written for ptdump can read it. */
+#include "../lib/decode/raw.h"
 #include "decode/insn.h"
 #include "packet_text.h"
 #include "processor.h"
 
 static const char help[] =
 	"Usage: ptctl packets [OPTIONS] TRACE\n"
-	"List the packets of a raw Intel PT trace, as ptdump does.  TRACE may be -.\n"
+	"List the packets of a raw Intel PT trace, as ptdump does.  TRACE may be -, or\n"
+	"compressed with zstd.\n"
 	"\n"
 	"Options:\n"
 	"      --no-pad            leave out PAD packets\n"
@@ -25,8 +27,8 @@ static const char help[] =
 	"      --keep-tcal-on-ovf  keep that estimate across an overflow\n" PROCESSOR_HELP "\n"
 	"Examples:\n"
 	"  ptctl packets --no-pad --lastip trace.pt\n"
-	"  zstdcat trace.pt.zst | ptctl packets --time --cpu 6/85 --mtc-freq 3 \\\n"
-	"      --cpuid-0x15.eax 2 --cpuid-0x15.ebx 308 -\n";
+	"  ptctl packets --time --cpu 6/85 --mtc-freq 3 --cpuid-0x15.eax 2 \\\n"
+	"      --cpuid-0x15.ebx 308 trace.pt.zst\n";
 
 #define BUFFER_SIZE (64 << 10)
 /* With this much ahead, a PSB cannot be mistaken for the pattern in the payload before it. */
@@ -42,8 +44,8 @@ struct listing_options {
 
 /* A window that slides over the trace. */
 struct source {
-	const char *path;
-	FILE *file;
+	struct ptb_raw raw;
+	bool ended; /* nothing lies beyond @end */
 	u64 offset; /* of buffer[0] */
 	const u8 *pos;
 	const u8 *end;
@@ -66,17 +68,20 @@ static bool refill(struct source *source)
 {
 	size_t passed = source->pos - source->buffer;
 	size_t drop = passed > PTB_PSB_SIZE ? passed - PTB_PSB_SIZE : 0;
-	size_t kept = source->end - source->buffer - drop, got;
+	size_t kept = source->end - source->buffer - drop, size = kept;
+	struct ptb_error error;
 
+	if (source->ended)
+		return false;
 	memmove(source->buffer, source->buffer + drop, kept);
-	got = fread(source->buffer + kept, 1, sizeof(source->buffer) - kept, source->file);
-	if (ferror(source->file))
-		fail("cannot read %s: %m", source->path);
+	if (ptb_raw_fill(&source->raw, source->buffer, &size, BUFFER_SIZE, &error))
+		fail("%s", error.text);
 
 	source->offset += drop;
 	source->pos -= drop;
-	source->end = source->buffer + kept + got;
-	return got;
+	source->end = source->buffer + size;
+	source->ended = size < BUFFER_SIZE;
+	return size > kept;
 }
 
 static bool find_psb(struct source *source)
@@ -84,11 +89,11 @@ static bool find_psb(struct source *source)
 	for (;;) {
 		const u8 *psb = ptb_psb_find(source->pos, source->end);
 
-		if (psb && (source->end - psb >= SYNC_MARGIN || feof(source->file))) {
+		if (psb && (source->end - psb >= SYNC_MARGIN || source->ended)) {
 			source->pos = psb;
 			return true;
 		}
-		if (feof(source->file))
+		if (source->ended)
 			return false;
 		if (source->end - source->pos > SYNC_MARGIN)
 			source->pos = source->end - SYNC_MARGIN;
@@ -281,8 +286,8 @@ static bool list_packets(struct source *source, const struct listing_options *op
 			return false;
 		} else if (!refill(source)) {
 			if (source->pos != source->end)
-				warning("%s ends inside the packet at offset %llx", source->path,
-					listing.offset);
+				warning("%s ends inside the packet at offset %llx",
+					source->raw.origin.name, listing.offset);
 			break;
 		}
 	}
@@ -295,8 +300,8 @@ static void list_trace(struct source *source, const struct listing_options *opti
 
 	if (!options->no_sync && !find_psb(source)) {
 		if (source->offset || source->end != source->buffer)
-			fail("%s has no PSB packet: is it a raw, uncompressed Intel PT trace? --no-sync lists it regardless",
-			     source->path);
+			fail("%s has no PSB packet: is it a raw Intel PT trace? --no-sync lists it regardless",
+			     source->raw.origin.name);
 		return;
 	}
 
@@ -310,8 +315,8 @@ static void list_trace(struct source *source, const struct listing_options *opti
 			break;
 	}
 	if (errors)
-		warning("%s has bytes that are no packet, in %llu %s", source->path, errors,
-			errors == 1 ? "place" : "places");
+		warning("%s has bytes that are no packet, in %llu %s", source->raw.origin.name,
+			errors, errors == 1 ? "place" : "places");
 }
 
 int cmd_packets(int argc, char **argv)
@@ -336,6 +341,7 @@ int cmd_packets(int argc, char **argv)
 		{},
 	};
 	static struct source source;
+	struct ptb_error error;
 	int option;
 
 	while ((option = next_option(argc, argv, "", longs, help)) != -1)
@@ -347,16 +353,16 @@ int cmd_packets(int argc, char **argv)
 	if (options.delta && !options.rate)
 		options.time = true;
 
-	source.path = argv[optind];
-	source.file = strcmp(source.path, "-") ? fopen(source.path, "rb") : stdin;
-	if (!source.file)
-		fail("cannot open %s: %m", source.path);
+	if (ptb_raw_open(&source.raw, argv[optind], &error))
+		fail("%s", error.text);
 	source.pos = source.buffer;
 	source.end = source.buffer;
 
 	if (options.processor.unknown_model)
 		puts("[0: failed to determine errata: unknown cpu]");
 	list_trace(&source, &options);
-	fclose(source.file);
+	if (source.ended && ptb_raw_is_cut_short(&source.raw))
+		warning("%s is cut short", source.raw.origin.name);
+	ptb_raw_close(&source.raw);
 	return EXIT_SUCCESS;
 }

@@ -1,30 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <fcntl.h>
-#include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "../error.h"
 #include "cutter.h"
 #include "decode/packet.h"
 
-/* Appends to the *@size bytes in @to until there are PTB_SLICE_SIZE, or the input ends. */
-static int fill(struct ptb_cutter *cutter, u8 *to, size_t *size, struct ptb_error *error)
+static int fill_kept(struct ptb_cutter *cutter, struct ptb_error *error)
 {
-	while (*size < PTB_SLICE_SIZE) {
-		int ret = ptb_bytes_fill(&cutter->input, sizeof(u32), error);
-		size_t count = MIN(ptb_bytes_available(&cutter->input), PTB_SLICE_SIZE - *size);
-
-		if (ret < 0)
-			return ret;
-		if (!count)
-			break;
-		memcpy(to + *size, ptb_bytes_peek(&cutter->input), count);
-		ptb_bytes_take(&cutter->input, count);
-		*size += count;
-	}
-	return 0;
+	return ptb_raw_fill(&cutter->raw, cutter->kept, &cutter->nr_kept, PTB_SLICE_SIZE, error);
 }
 
 /* Returns the end of the PSB+ at @pos, or NULL unless it is whole and holds nothing unusual. */
@@ -65,29 +48,10 @@ static const u8 *read_psb(const struct ptb_cutter *cutter, const u8 *pos, const 
 	}
 }
 
-static int open_origin(struct ptb_origin *origin, const char *path, struct ptb_error *error)
-{
-	bool standard = !strcmp(path, "-");
-	struct stat file;
-
-	origin->timeout_ms = -1;
-	origin->name = strdup(standard ? "standard input" : path);
-	if (!origin->name)
-		return ptb_fail_memory(error);
-	origin->fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) :
-				open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-	if (origin->fd < 0 || fstat(origin->fd, &file))
-		return ptb_fail(error, errno, "cannot open %s: %m", origin->name);
-	if (isatty(origin->fd))
-		return ptb_fail(error, EINVAL, "%s is a terminal, not a trace", origin->name);
-	origin->size = S_ISREG(file.st_mode) ? file.st_size : 0;
-	return 0;
-}
-
 /* These may hold PSBs, but with other things in between. */
 static int refuse_containers(const struct ptb_cutter *cutter, struct ptb_error *error)
 {
-	const char *name = cutter->origin.name;
+	const char *name = cutter->raw.origin.name;
 
 	if (cutter->nr_kept < sizeof(struct ptb_header))
 		return 0;
@@ -113,40 +77,36 @@ int ptb_cutter_open(struct ptb_cutter *cutter, const char *path, u32 errata,
 	int ret;
 
 	cutter->errata = errata;
-	ret = open_origin(&cutter->origin, path, error);
-	if (ret)
-		return ret;
-	if (ptb_bytes_init(&cutter->input, &cutter->origin, 0, error))
-		return -ENOMEM;
-	ret = fill(cutter, cutter->kept, &cutter->nr_kept, error);
+	ret = ptb_raw_open(&cutter->raw, path, error) ?: fill_kept(cutter, error);
 	if (!ret)
 		ret = refuse_containers(cutter, error);
 
 	while (!ret && !(psb = ptb_psb_find(cutter->kept, cutter->kept + cutter->nr_kept))) {
+		if (cutter->nr_kept < PTB_SLICE_SIZE && ptb_raw_is_cut_short(&cutter->raw))
+			return ptb_fail(error, EBADMSG,
+					"%s is cut short before its first PSB packet",
+					cutter->raw.origin.name);
 		if (!cutter->nr_kept)
-			return ptb_fail(error, ENOEXEC, "%s is empty", cutter->origin.name);
+			return ptb_fail(error, ENOEXEC, "%s is empty", cutter->raw.origin.name);
 		if (cutter->nr_kept < PTB_SLICE_SIZE)
 			return ptb_fail(error, ENOEXEC,
 					"%s has no PSB packet: not an Intel PT trace, or too short",
-					cutter->origin.name);
+					cutter->raw.origin.name);
 		drop_kept(cutter, cutter->nr_kept - PTB_PSB_SIZE);
-		ret = fill(cutter, cutter->kept, &cutter->nr_kept, error);
+		ret = fill_kept(cutter, error);
 	}
 	if (ret)
 		return ret;
 
 	drop_kept(cutter, psb - cutter->kept);
-	ret = fill(cutter, cutter->kept, &cutter->nr_kept, error);
+	ret = fill_kept(cutter, error);
 	read_psb(cutter, cutter->kept, cutter->kept + cutter->nr_kept, &cutter->time);
 	return ret;
 }
 
 void ptb_cutter_exit(struct ptb_cutter *cutter)
 {
-	ptb_bytes_exit(&cutter->input);
-	if (cutter->origin.name && cutter->origin.fd >= 0)
-		close(cutter->origin.fd);
-	free(cutter->origin.name);
+	ptb_raw_close(&cutter->raw);
 }
 
 /* Cuts at the slice's last good PSB+, if it has one in its second half. */
@@ -177,7 +137,7 @@ int ptb_cutter_next(struct ptb_cutter *cutter, struct ptb_slice *slice, struct p
 	memcpy(slice->bytes, cutter->kept, cutter->nr_kept);
 	slice->size = cutter->nr_kept;
 	cutter->nr_kept = 0;
-	ret = fill(cutter, slice->bytes, &slice->size, error);
+	ret = ptb_raw_fill(&cutter->raw, slice->bytes, &slice->size, PTB_SLICE_SIZE, error);
 
 	cutter->ended = ret || slice->size < PTB_SLICE_SIZE;
 	slice->ends_trace = cutter->ended;

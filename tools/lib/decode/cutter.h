@@ -7,7 +7,7 @@
 #ifndef PTB_LIB_DECODE_CUTTER_H
 #define PTB_LIB_DECODE_CUTTER_H
 
-#include "../reader/bytes.h"
+#include "raw.h"
 
 #define PTB_SLICE_SIZE (256 << 10)
 
@@ -22,8 +22,7 @@ struct ptb_slice {
 };
 
 struct ptb_cutter {
-	struct ptb_origin origin;
-	struct ptb_bytes input;
+	struct ptb_raw raw;
 	u32 errata;
 	bool ended;
 	u64 skipped; /* before the first PSB */

@@ -6,19 +6,21 @@
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "../config.h"
 #include "../cursor.h"
 #include "../error.h"
 #include "../writer.h"
 #include "code.h"
 #include "cutter.h"
 #include "decode/record.h"
-#include "decode/time.h"
 
 #define DEFAULT_CACHE (32 << 20)
 #define MAX_CACHE (1 << 30)
@@ -30,27 +32,32 @@
 #define MIDDLE_TSC BIT_ULL(55)
 
 struct job {
-	struct ptb_decode_options options;
+	/* These do not change while threads run. */
+	struct ptb_decode_config config;
 	struct ptb_code_space code;
-	struct ptb_flow_config config;
+	struct ptb_flow_config decoder;
 	struct ptb_flow_segment segment;
 
-	pthread_mutex_t input_lock;
+	pthread_mutex_t input_lock; /* for the next two */
 	struct ptb_cutter cutter;
 	u64 next_ticket;
 
-	pthread_mutex_t turn_lock;
+	pthread_mutex_t turn_lock; /* to change the next four; the atomics may be read without */
 	pthread_cond_t turn_changed;
 	atomic_ullong turn;
 	atomic_bool failed;
-	struct ptb_error failure; /* the first; under turn_lock */
+	struct ptb_error failure; /* the first */
 
 	/* These belong to the thread whose turn it is. */
 	struct ptb_writer *writer;
-	struct ptb_decode_result result;
-	u64 seam_position; /* the reader's, after the last piece */
-	u64 seam_ip;	   /* where the code had got to */
+	struct ptb_entry first_error; /* zero until there is one */
+	u64 seam_position;	      /* the reader's, after the last piece */
+	u64 seam_ip;		      /* where the code had got to */
 	u32 sequence;
+
+	/* Summed up once the threads have ended. */
+	u64 errors;
+	u64 overflows;
 };
 
 struct worker {
@@ -112,18 +119,15 @@ static void hide_seam(struct job *job, struct ptb_chunk *chunk)
 	}
 }
 
-static void find_first_fault(struct job *job, const struct ptb_chunk *chunk)
+static void find_first_error(struct job *job, const struct ptb_chunk *chunk)
 {
 	struct ptb_cursor cursor;
 	struct ptb_entry entry;
 
 	ptb_cursor_init(&cursor, chunk, &entry);
-	while (job->result.fault == U64_MAX && ptb_cursor_next(&cursor, &entry)) {
-		if (entry.kind == PTB_EVENT && entry.event == PTB_EVENT_ERROR) {
-			job->result.fault = entry.detail;
-			job->result.fault_address = entry.to;
-		}
-	}
+	while (job->first_error.kind != PTB_EVENT && ptb_cursor_next(&cursor, &entry))
+		if (entry.kind == PTB_EVENT && entry.event == PTB_EVENT_ERROR)
+			job->first_error = entry;
 }
 
 static bool write_chunks(struct worker *worker)
@@ -141,7 +145,7 @@ static bool write_chunks(struct worker *worker)
 			hide_seam(job, chunk);
 		worker->seam_ahead = false;
 		if (ptb_flow_stats(worker->flow)->errors)
-			find_first_fault(job, chunk);
+			find_first_error(job, chunk);
 		chunk->sequence = job->sequence++;
 		if (ptb_writer_add(job->writer, &chunk->frame, &error)) {
 			fail_job(job, &error);
@@ -203,9 +207,9 @@ static bool decode_slices(struct worker *worker)
 	for (bool first = true;; first = false) {
 		if (ptb_cutter_next(&job->cutter, slice, &error))
 			fail_job(job, &error);
-		if (job->options.progress)
-			job->options.progress(job->options.owner, job->cutter.input.offset,
-					      job->cutter.origin.size);
+		if (job->config.progress)
+			job->config.progress(job->config.owner, job->cutter.raw.bytes.offset,
+					     job->cutter.raw.origin.size);
 		if (slice->ends_piece)
 			pthread_mutex_unlock(&job->input_lock);
 
@@ -261,7 +265,7 @@ static void *map_memory(size_t size)
 
 static size_t worker_size(const struct job *job)
 {
-	return roundup(sizeof(struct worker), 4096) + job->options.cache_size;
+	return roundup(sizeof(struct worker), 4096) + job->config.cache_size;
 }
 
 static struct worker *new_worker(struct job *job)
@@ -275,7 +279,7 @@ static struct worker *new_worker(struct job *job)
 		madvise(worker, worker_size(job), MADV_HUGEPAGE);
 	worker->job = job;
 	worker->flow = ptb_flow_init((u8 *)worker + roundup(sizeof(*worker), 4096),
-				     job->options.cache_size, &job->config);
+				     job->config.cache_size, &job->decoder);
 	return worker;
 }
 
@@ -283,9 +287,8 @@ static void free_worker(struct job *job, struct worker *worker)
 {
 	const struct ptb_flow_stats *stats = ptb_flow_stats(worker->flow);
 
-	job->result.branches += stats->branches;
-	job->result.errors += stats->errors;
-	job->result.overflows += stats->overflows;
+	job->errors += stats->errors;
+	job->overflows += stats->overflows;
 	munmap(worker, worker_size(job));
 }
 
@@ -295,8 +298,8 @@ static unsigned int count_threads(const struct job *job)
 
 	if (job->cutter.nr_kept < PTB_SLICE_SIZE)
 		return 1;
-	if (job->options.nr_threads)
-		return job->options.nr_threads;
+	if (job->config.nr_threads)
+		return job->config.nr_threads;
 	if (sched_getaffinity(0, sizeof(cpus), &cpus))
 		return DEFAULT_MAX_THREADS;
 	return MIN(CPU_COUNT(&cpus), DEFAULT_MAX_THREADS);
@@ -327,46 +330,53 @@ static int run_workers(struct job *job, struct ptb_error *error)
 	return -job->failure.code;
 }
 
-static int take_options(struct job *job, const struct ptb_decode_options *given,
-			struct ptb_error *error)
+static int check_config(const struct ptb_decode_config *config, struct ptb_error *error)
 {
-	struct ptb_decode_options *options = &job->options;
-
-	for (size_t i = sizeof(*options); i < given->size; i++)
-		if (((const u8 *)given)[i])
-			return ptb_fail(error, E2BIG, "this libptb is too old for those options");
-	memcpy(options, given, MIN(given->size, sizeof(*options)));
-
-	options->cache_size = options->cache_size ?: DEFAULT_CACHE;
-	if (options->cache_size < PTB_FLOW_MIN_MEMORY || options->cache_size > MAX_CACHE)
+	if (config->flags & ~PTB_DECODE_COMPRESS)
+		return ptb_fail(error, EINVAL, "unknown flags in %#x", config->flags);
+	if (!config->source || !config->output)
+		return ptb_fail(error, EINVAL, "decoding needs a source and an output");
+	if (config->cache_size &&
+	    (config->cache_size < PTB_FLOW_MIN_MEMORY || config->cache_size > MAX_CACHE))
 		return ptb_fail(error, ERANGE, "the cache size must be from 256 KiB to 1 GiB");
-	if (options->nr_threads > PTB_DECODE_MAX_THREADS)
+	if (config->nr_threads > PTB_DECODE_MAX_THREADS)
 		return ptb_fail(error, ERANGE, "at most %d threads can decode",
 				PTB_DECODE_MAX_THREADS);
-	if (options->nr_filters > PTB_MAX_RANGES)
+	if (config->nr_filters > PTB_MAX_RANGES)
 		return ptb_fail(error, ERANGE, "a CPU has at most %d filters", PTB_MAX_RANGES);
-	if (options->mtc_freq > PTB_MTC_FREQ_MAX || options->nom_freq > U8_MAX)
-		return ptb_fail(error, ERANGE, "mtc_freq is at most 15, and nom_freq 255");
+	for (size_t i = 0; i < config->nr_filters; i++)
+		if (config->filters[i].first > config->filters[i].last)
+			return ptb_fail(error, EINVAL, "a filter ends before it starts");
+	return ptb_check_processor(config->errata, config->mtc_freq, config->nom_freq, error);
+}
 
-	job->config = (struct ptb_flow_config){
+static int take_config(struct job *job, const struct ptb_decode_config *given,
+		       struct ptb_error *error)
+{
+	struct ptb_decode_config *config = &job->config;
+	int ret = ptb_copy_config(config, sizeof(*config), given, error) ?:
+			  check_config(config, error);
+
+	if (ret)
+		return ret;
+	config->cache_size = config->cache_size ?: DEFAULT_CACHE;
+	job->decoder = (struct ptb_flow_config){
 		.read_code = ptb_code_space_read,
 		.owner = &job->code,
-		.errata = options->errata,
-		.timing.mtc_freq = options->mtc_freq,
-		.timing.nom_freq = options->nom_freq,
-		.timing.cpuid_15_ebx = options->cpuid_15_ebx,
-		.timing.cpuid_15_eax = options->cpuid_15_eax,
+		.errata = config->errata,
+		.timing.cpuid_15_eax = config->cpuid_15_eax,
+		.timing.cpuid_15_ebx = config->cpuid_15_ebx,
+		.timing.mtc_freq = config->mtc_freq,
+		.timing.nom_freq = config->nom_freq,
 	};
 	job->segment = (struct ptb_flow_segment){
 		.clock = { .base_tsc = MIDDLE_TSC, .base_time = MIDDLE_TSC, .mult = 1 },
-		.nr_filters = options->nr_filters,
+		.nr_filters = config->nr_filters,
 		.standalone = true,
 	};
-	for (size_t i = 0; i < options->nr_filters; i++) {
-		if (options->filters[i].first > options->filters[i].last)
-			return ptb_fail(error, EINVAL, "a filter ends before it starts");
-		job->segment.filters[i].first = options->filters[i].first;
-		job->segment.filters[i].last = options->filters[i].last;
+	for (size_t i = 0; i < config->nr_filters; i++) {
+		job->segment.filters[i].first = config->filters[i].first;
+		job->segment.filters[i].last = config->filters[i].last;
 	}
 	return 0;
 }
@@ -382,11 +392,11 @@ static int protect_inputs(const struct job *job, const char *output, struct ptb_
 
 	if (!strcmp(output, "-") || stat(output, &out) || !S_ISREG(out.st_mode))
 		return 0;
-	if (!fstat(job->cutter.origin.fd, &in) && is_same_file(&in, &out))
+	if (!fstat(job->cutter.raw.origin.fd, &in) && is_same_file(&in, &out))
 		return ptb_fail(error, EINVAL, "%s is the trace, and cannot be the output too",
 				output);
-	for (size_t i = 0; i < job->options.nr_images; i++)
-		if (!stat(job->options.images[i].path, &in) && is_same_file(&in, &out))
+	for (size_t i = 0; i < job->config.nr_images; i++)
+		if (!stat(job->config.images[i].path, &in) && is_same_file(&in, &out))
 			return ptb_fail(error, EINVAL,
 					"%s is an image, and cannot be the output too", output);
 	return 0;
@@ -403,7 +413,8 @@ static int start_output(struct job *job, const char *output, struct ptb_error *e
 
 	if (ret)
 		return ret;
-	job->writer = ptb_writer_open(output, &header, false, &failure);
+	job->writer =
+		ptb_writer_open(output, &header, job->config.flags & PTB_DECODE_COMPRESS, &failure);
 	if (!job->writer)
 		return ptb_fail(error, failure.code, "%s", failure.text);
 
@@ -414,47 +425,89 @@ static int start_output(struct job *job, const char *output, struct ptb_error *e
 	return ret;
 }
 
-static int run_job(struct job *job, const char *trace, const char *output, struct ptb_error *error)
+static __attribute__((__format__(__printf__, 2, 3))) void warn(const struct job *job,
+							       const char *format, ...)
 {
-	const struct ptb_decode_options *options = &job->options;
+	va_list arguments;
+	char text[1024];
+
+	if (!job->config.warn)
+		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	job->config.warn(job->config.owner, text);
+}
+
+static const char *plural(u64 count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void report(const struct job *job)
+{
+	static const char *const causes[] = {
+		[PTB_FAULT_NO_CODE] = "no image has the code",
+		[PTB_FAULT_BAD_PACKET] = "a bad packet",
+		[PTB_FAULT_BAD_INSN] = "an invalid instruction",
+		[PTB_FAULT_MISMATCH] = "the trace does not fit the code",
+		[PTB_FAULT_ENDLESS] = "an endless loop",
+	};
+	const struct ptb_entry *first = &job->first_error;
+	u64 skipped = job->cutter.skipped;
+	char place[32] = "";
+
+	if (skipped)
+		warn(job, "skipped %llu byte%s before the first PSB", skipped, plural(skipped));
+	if (ptb_raw_is_cut_short(&job->cutter.raw))
+		warn(job, "%s is cut short", job->cutter.raw.origin.name);
+	if (job->overflows)
+		warn(job, "%llu overflow%s, where the CPU dropped packets", job->overflows,
+		     plural(job->overflows));
+	if (first->to)
+		snprintf(place, sizeof(place), " at %#llx", (u64)first->to);
+	if (job->errors)
+		warn(job, "%llu error%s; the first: %s%s", job->errors, plural(job->errors),
+		     causes[first->detail], place);
+}
+
+static int run_job(struct job *job, struct ptb_error *error)
+{
+	const struct ptb_decode_config *config = &job->config;
 	int ret;
 
-	ret = ptb_code_space_load(&job->code, options->images, options->nr_images, error);
+	ret = ptb_code_space_load(&job->code, config->images, config->nr_images, error);
 	if (ret)
 		return ret;
-	ret = ptb_cutter_open(&job->cutter, trace, options->errata, error);
+	ret = ptb_cutter_open(&job->cutter, config->source, config->errata, error);
 	if (ret)
 		return ret;
-	ret = start_output(job, output, error);
+	ret = start_output(job, config->output, error);
 	if (ret)
 		return ret;
 	return run_workers(job, error) ?: ptb_writer_finish(job->writer, error);
 }
 
-int ptb_decode(const char *trace, const char *output, const struct ptb_decode_options *options,
-	       struct ptb_decode_result *result, struct ptb_error *error)
+int64_t ptb_decode(const struct ptb_decode_config *config, struct ptb_error *error)
 {
 	struct job *job = calloc(1, sizeof(*job));
-	int ret;
+	int64_t result;
 
 	if (!job)
 		return ptb_fail_memory(error);
 	pthread_mutex_init(&job->input_lock, NULL);
 	pthread_mutex_init(&job->turn_lock, NULL);
 	pthread_cond_init(&job->turn_changed, NULL);
-	job->result.fault = U64_MAX;
 
-	ret = take_options(job, options, error) ?: run_job(job, trace, output, error);
-	if (result) {
-		job->result.size = MIN(result->size, sizeof(*result));
-		job->result.skipped_bytes = job->cutter.skipped;
-		memcpy(result, &job->result, job->result.size);
+	result = take_config(job, config, error) ?: run_job(job, error);
+	if (!result) {
+		report(job);
+		result = job->errors + job->overflows;
 	}
 
-	if (job->writer)
-		ptb_writer_free(job->writer);
+	ptb_writer_free(job->writer);
 	ptb_cutter_exit(&job->cutter);
 	ptb_code_space_exit(&job->code);
 	free(job);
-	return ret;
+	return result;
 }

@@ -53,7 +53,7 @@ static int get_number(struct bundle *bundle, json_t *object, const char *const *
 	const char *text = json_string_value(value);
 	double real = json_real_value(value);
 	bool valid = json_is_integer(value);
-	char *end;
+	char *end, wanted[64];
 
 	*number = json_integer_value(value);
 	/* "12.0" will do, up to where a double stops being exact. */
@@ -68,9 +68,8 @@ static int get_number(struct bundle *bundle, json_t *object, const char *const *
 	}
 	if (valid && *number <= limit)
 		return 0;
-	return bad_member(bundle, *names,
-			  ptb_import_format(bundle->import, "a whole number up to %llu", limit) ?:
-												  "");
+	snprintf(wanted, sizeof(wanted), "a whole number up to %llu", limit);
+	return bad_member(bundle, *names, wanted);
 }
 
 static int get_id(struct bundle *bundle, json_t *object, const char *name, s32 *id)
@@ -129,12 +128,13 @@ static int load_trace(struct bundle *bundle, json_t *object, u16 cpu, s32 pid, s
 	if (!piece)
 		return ptb_fail_memory(import->error);
 	/* The file is a ring, which may have gone round. */
-	*piece = (struct piece){ packets,
-				 0,
-				 PTB_NO_ID,
-				 PTB_NO_ID,
-				 ptb_import_starts_late(packets),
-				 PTB_LOSS_OVERWRITTEN };
+	*piece = (struct piece){
+		.packets = packets,
+		.pid = PTB_NO_ID,
+		.tid = PTB_NO_ID,
+		.gap = ptb_import_starts_late(packets),
+		.loss = PTB_LOSS_OVERWRITTEN,
+	};
 	return 0;
 }
 

@@ -68,7 +68,8 @@ static void drop_useless_events(struct import *import)
 		if (is_switch(event))
 			best = max(best, event->origin);
 	array_for_each(event, &import->events) {
-		if (event->type >= EVENT_IN && (!import->events_timed || event->cpu == PTB_NO_CPU))
+		if (ptb_import_is_cpu_event(event) &&
+		    (!import->events_timed || event->cpu == PTB_NO_CPU))
 			continue;
 		if (!is_switch(event) || event->origin == best)
 			import->events.at[kept++] = *event;

@@ -82,7 +82,7 @@ static bool is_at(int fd, const char *path)
 
 static bool try_path(struct import *import, struct image *image, const char *path)
 {
-	struct ptb_wanted wanted = describe(image, path, import->config.folders);
+	struct ptb_wanted wanted = describe(image, path, import->config.binary_folders);
 	int fd = ptb_find_binary(&wanted);
 
 	if (fd < 0) {

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../config.h"
 #include "../symbols/table.h"
 #include "decode/errata.h"
 #include "import.h"
@@ -133,16 +134,22 @@ static int spool(struct import *import, int from, const char *name, struct bytes
 	const char *folder = secure_getenv("TMPDIR") ?: P_tmpdir;
 	char *path = ptb_import_format(import, "%s/ptb-import-XXXXXX", folder);
 	char buffer[65536];
+	int fd, err = 0;
 	ssize_t size;
-	int err = 0;
 	FILE *file;
 
 	if (!path)
 		return ptb_fail_memory(import->error);
-	file = fdopen(mkostemp(path, O_CLOEXEC), "w");
-	if (!file)
-		return ptb_fail(import->error, EIO, "cannot make a file in %s: set TMPDIR", folder);
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return ptb_fail(import->error, errno, "cannot make a file in %s: %m; set TMPDIR",
+				folder);
 	unlink(path);
+	file = fdopen(fd, "w");
+	if (!file) {
+		close(fd);
+		return ptb_fail_memory(import->error);
+	}
 
 	do
 		size = TEMP_FAILURE_RETRY(read(from, buffer, sizeof(buffer)));
@@ -153,7 +160,7 @@ static int spool(struct import *import, int from, const char *name, struct bytes
 		err = ptb_fail(import->error, errno, "cannot save %s in %s: %m; set TMPDIR", name,
 			       folder);
 	else
-		err = ptb_import_map_descriptor(import, fileno(file), name, bytes);
+		err = ptb_import_map_descriptor(import, fd, name, bytes);
 	fclose(file);
 	return err;
 }
@@ -248,17 +255,29 @@ static int load(struct import *import)
 			"%s holds neither LLDB's trace.json nor perf's data file", source);
 }
 
+static bool is_same_file(const struct stat *file, dev_t device, ino_t inode)
+{
+	return file->st_dev == device && file->st_ino == inode;
+}
+
 static int check_output(struct import *import)
 {
 	const char *output = import->config.output;
-	struct stat status;
+	struct stat status, binary;
 
-	if (!strcmp(output, "-") || stat(output, &status))
+	if (!strcmp(output, "-") || stat(output, &status) || !S_ISREG(status.st_mode))
 		return 0;
 	array_for_each(file, &import->files)
-		if (file->device == status.st_dev && file->inode == status.st_ino)
+		if (is_same_file(&status, file->device, file->inode))
 			return ptb_fail(import->error, EINVAL,
 					"%s is part of the source: write to another file", output);
+	/* Binaries are not opened until the decoder needs them. */
+	array_for_each(image, &import->images)
+		if (!stat((*image)->path, &binary) &&
+		    is_same_file(&status, binary.st_dev, binary.st_ino))
+			return ptb_fail(import->error, EINVAL,
+					"%s is code that was traced: write to another file",
+					output);
 	return 0;
 }
 
@@ -289,13 +308,13 @@ static void free_import(struct import *import)
 
 static int take_config(struct import *import, const struct ptb_import_config *config)
 {
-	for (size_t i = sizeof(*config); i < config->size; i++)
-		if (((const u8 *)config)[i])
-			return ptb_fail(import->error, E2BIG,
-					"this libptb is too old for the import");
-	memcpy(&import->config, config, min(config->size, sizeof(*config)));
+	int err = ptb_copy_config(&import->config, sizeof(*config), config, import->error);
+
+	if (err)
+		return err;
 	if (import->config.flags & ~KNOWN_FLAGS)
-		return ptb_fail(import->error, EINVAL, "unknown flags for the import");
+		return ptb_fail(import->error, EINVAL, "unknown flags in %#x",
+				import->config.flags);
 	if (!import->config.source || !import->config.output)
 		return ptb_fail(import->error, EINVAL, "an import needs a source and an output");
 	return 0;

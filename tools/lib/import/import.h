@@ -147,6 +147,11 @@ struct event {
 	};
 };
 
+static inline bool ptb_import_is_cpu_event(const struct event *event)
+{
+	return event->type >= EVENT_IN;
+}
+
 /* Packets that follow those of the piece before, unless there is a @gap. */
 struct piece {
 	struct bytes packets;

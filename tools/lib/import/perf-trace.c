@@ -167,8 +167,13 @@ static struct piece *add_piece(struct cutter *cutter, const u8 *data, size_t siz
 	struct piece *piece = array_add(&cutter->queue->pieces);
 
 	if (piece)
-		*piece = (struct piece){ { data, size }, 0,	      PTB_NO_ID,
-					 PTB_NO_ID,	 cutter->gap, cutter->loss };
+		*piece = (struct piece){
+			.packets = { data, size },
+			.pid = PTB_NO_ID,
+			.tid = PTB_NO_ID,
+			.gap = cutter->gap,
+			.loss = cutter->loss,
+		};
 	cutter->gap = false;
 	return piece;
 }

@@ -187,7 +187,6 @@ static int add_attribute(struct perf *perf, const u8 *bytes, struct bytes ids)
 /* The record holds a pid, 24 bytes for the id, and the path. */
 static int add_build_id(struct perf *perf, const struct record *record)
 {
-	static const u8 zeros[12];
 	const char *path = ptb_perf_string(record->body, 28);
 	const u8 *id = record->body.data + 4;
 	struct named_id *named;
@@ -201,10 +200,10 @@ static int add_build_id(struct perf *perf, const struct record *record)
 	memcpy(named->build_id.bytes, id, 20);
 	if (record->misc & MISC_BUILD_ID_SIZE)
 		named->build_id.size = min(id[20], 20);
-	else /* Before perf 5.10, a short id is known by its padding. */
-		named->build_id.size = !memcmp(id + 8, zeros, 12) ? 8 :
-				       ptb_load32(id + 16)	  ? 20 :
-								    16;
+	else if (ptb_load32(id + 16)) /* Before perf 5.10, a short id is known by its padding. */
+		named->build_id.size = 20;
+	else
+		named->build_id.size = ptb_load64(id + 8) ? 16 : 8;
 	return 0;
 }
 
@@ -437,8 +436,9 @@ static int load(struct perf *perf, const char *kcore_folder)
 		return 0;
 	if (kcore_folder)
 		return ptb_import_add_kcore(import, kcore_folder);
-	return perf->kernel_text.image ? ptb_import_add_cached_kcore(import, &perf->kernel_text) :
-					 0;
+	if (perf->kernel_text.image)
+		return ptb_import_add_cached_kcore(import, &perf->kernel_text);
+	return 0;
 }
 
 int ptb_import_perf(struct import *import, struct bytes file, const char *kcore_folder)

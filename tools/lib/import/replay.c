@@ -181,6 +181,12 @@ static int prepare_decoder(struct lane *lane)
 	return 0;
 }
 
+/* A new name counts, since a chunk has the name that its thread had when it began. */
+static bool changes_process(const struct event *event)
+{
+	return event->type == EVENT_MAP || event->type == EVENT_NAME || event->type == EVENT_EXEC;
+}
+
 /* The next time at which the lane's thread or its code may change. */
 static u64 find_deadline(const struct lane *lane)
 {
@@ -194,7 +200,7 @@ static u64 find_deadline(const struct lane *lane)
 		if (event->time >= deadline)
 			break;
 		if (i == first + DEADLINE_REACH || event->type == EVENT_POKE ||
-		    (event->type < EVENT_FORK && event->pid == lane->space->pid))
+		    (changes_process(event) && event->pid == lane->space->pid))
 			return event->time;
 	}
 	return deadline;

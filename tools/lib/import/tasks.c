@@ -286,7 +286,7 @@ int ptb_import_apply(struct import *import, const struct event *event, u64 time)
 		return ptb_fail_memory(import->error);
 	if (event->type == EVENT_START)
 		return 0;
-	if (event->type >= EVENT_IN)
+	if (ptb_import_is_cpu_event(event))
 		return apply_switch(import, event, task, &out);
 	return apply_thread_change(import, event, task, &out);
 }

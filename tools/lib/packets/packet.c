@@ -3,12 +3,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "../config.h"
 #include "decode/errata.h"
-#include "decode/time.h"
 #include "stream.h"
 
 static_assert((int)PTB_PACKET_CORRUPT == (int)PTB_PKT_CORRUPT, "the two lists of types are one");
-static_assert(sizeof(struct ptb_packet) == 32, "callers allocate it");
 
 uint32_t ptb_errata_of_cpu(unsigned int family, unsigned int model, unsigned int stepping)
 {
@@ -23,40 +22,22 @@ uint32_t ptb_erratum_named(const char *name)
 	return 0;
 }
 
-static int check_config(const struct ptb_trace_config *config, struct ptb_error *error)
-{
-	if (!config || config->size < sizeof(*config))
-		return ptb_fail(error, EINVAL,
-				"set the configuration's size to sizeof(struct ptb_trace_config)");
-	for (size_t i = sizeof(*config); i < config->size; i++)
-		if (((const u8 *)config)[i])
-			return ptb_fail(error, E2BIG, "the configuration needs a newer libptb");
-
-	if (!config->trace)
-		return ptb_fail(error, EINVAL, "the configuration has no trace");
-	if (config->errata >> PTB_ERRATA_COUNT)
-		return ptb_fail(error, EINVAL, "unknown errata in %#x", config->errata);
-	if (config->mtc_freq > PTB_MTC_FREQ_MAX)
-		return ptb_fail(error, EINVAL, "mtc_freq is %u; the most is %u", config->mtc_freq,
-				PTB_MTC_FREQ_MAX);
-	if (config->nom_freq > U8_MAX)
-		return ptb_fail(error, EINVAL, "nom_freq is %u; the most is %u", config->nom_freq,
-				U8_MAX);
-	return 0;
-}
-
 int ptb_packet_decoder_init(struct ptb_packet_decoder *decoder,
-			    const struct ptb_trace_config *config, struct ptb_error *error)
+			    const struct ptb_trace_config *given, struct ptb_error *error)
 {
-	int err = check_config(config, error);
+	struct ptb_trace_config config;
+	int err =
+		ptb_copy_config(&config, sizeof(config), given, error) ?:
+			ptb_check_processor(config.errata, config.mtc_freq, config.nom_freq, error);
 
 	if (err)
 		return err;
+	if (!config.trace)
+		return ptb_fail(error, EINVAL, "the configuration has no trace");
 
-	*decoder = (struct ptb_packet_decoder){ .config = *config, .begin = config->trace };
-	decoder->config.size = sizeof(*config);
-	decoder->stream.end = decoder->begin + config->trace_size;
-	decoder->stream.parser.errata = config->errata;
+	*decoder = (struct ptb_packet_decoder){ .config = config, .begin = config.trace };
+	decoder->stream.end = decoder->begin + config.trace_size;
+	decoder->stream.parser.errata = config.errata;
 	return 0;
 }
 

@@ -4,8 +4,6 @@
 
 #include "query.h"
 
-static_assert(sizeof(struct ptb_query_event) == 64, "callers allocate it");
-
 struct ptb_query *ptb_query_new(const struct ptb_trace_config *config, struct ptb_error *error)
 {
 	struct ptb_query *query = calloc(1, sizeof(*query));

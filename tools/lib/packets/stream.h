@@ -26,7 +26,7 @@ struct ptb_packet_decoder {
 int ptb_stream_next(struct ptb_stream *stream, struct ptb_pkt *pkt);
 
 int ptb_packet_decoder_init(struct ptb_packet_decoder *decoder,
-			    const struct ptb_trace_config *config, struct ptb_error *error);
+			    const struct ptb_trace_config *given, struct ptb_error *error);
 /* Describes the negative errno @code as having happened at the decoder's position. */
 int ptb_packet_fail(const struct ptb_packet_decoder *decoder, int code, struct ptb_error *error);
 void ptb_packet_export(struct ptb_packet *packet, const struct ptb_pkt *pkt);

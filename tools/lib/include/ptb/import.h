@@ -22,8 +22,8 @@ struct ptb_import_config {
 	 * its folder; or "-", for a perf.data on standard input.
 	 */
 	const char *source;
-	const char *output;	    /* replaced once the source has been checked; or "-" */
-	const char *const *folders; /* more places to look for binaries, ending with NULL */
+	const char *output;		   /* replaced once the source has been checked; or "-" */
+	const char *const *binary_folders; /* more places to look for code, ending with NULL */
 
 	void (*progress)(void *owner, uint64_t done, uint64_t total); /* in bytes of trace */
 	void (*warn)(void *owner, const char *text); /* the text holds untrusted paths */

@@ -24,14 +24,15 @@ extern "C" {
 
 /* A raw trace and what recorded it.  Leave 0 what is not known. */
 struct ptb_trace_config {
-	size_t size;	   /* sizeof(struct ptb_trace_config) */
+	uint32_t size;	   /* of this structure */
+	uint32_t errata;   /* to work around: from the two functions below */
 	const void *trace; /* not copied: it must outlive the decoder */
 	size_t trace_size;
-	uint32_t errata;       /* to work around: from the two functions below */
+	/* Without these, only TSC packets give the time. */
 	uint32_t cpuid_15_eax; /* the TSC runs ebx / eax times as fast as the crystal clock */
 	uint32_t cpuid_15_ebx;
-	uint16_t mtc_freq; /* IA32_RTIT_CTL.MTCFreq, 0 to 15 */
-	uint16_t nom_freq; /* MSR_PLATFORM_INFO[15:8] */
+	uint32_t mtc_freq; /* IA32_RTIT_CTL.MTCFreq, 0 to 15 */
+	uint32_t nom_freq; /* MSR_PLATFORM_INFO[15:8] */
 };
 
 /* Each returns bits for ptb_trace_config.errata, or 0 for an unknown processor or name. */

@@ -3,6 +3,7 @@
 #include <kselftest_harness.h>
 #include <link.h>
 
+#include "cursor.h"
 #include "lib/sample.h"
 #include "stacks/stacks.h"
 
@@ -15,6 +16,7 @@ FIXTURE(stacks)
 	struct ptb_stacks *stacks;
 	struct ptb_extent code;
 	u64 self, outermost, calls, returns;
+	u64 digest; /* of every frame that has left, in order */
 	u32 deepest;
 	bool nested;
 };
@@ -32,6 +34,8 @@ static void leave(void *owner, struct ptb_stack *stack, struct ptb_call *call,
 	self->outermost += stack->depth == 1 ? elapsed : 0;
 	self->calls += !(call->flags & PTB_CALL_CONTINUED);
 	self->returns += ending == PTB_RETURNED;
+	self->digest = (self->digest * 31 + call->site + call->flags) * 31 + ending;
+	self->digest = (self->digest * 31 + call->start) * 31 + stack->now;
 	self->deepest = stack->depth > self->deepest ? stack->depth : self->deepest;
 }
 
@@ -146,6 +150,49 @@ TEST_F_TIMEOUT(stacks, random_branches_add_up, 120)
 		routine = ptb_stacks_routine(self->stacks, id);
 		EXPECT_EQ(0, routine->active);
 	}
+}
+
+static u64 digest_of(FIXTURE_DATA(stacks) * self, bool count_branches, bool stepping)
+{
+	struct ptb_stacks_options options = { .leave = leave,
+					      .owner = self,
+					      .count_branches = count_branches };
+	struct ptb_stacks *stacks = ptb_stacks_new(self->symbols, &options);
+	u64 places[PLACES];
+
+	srandom(2);
+	self->digest = 0;
+	for (int round = 0; round < 200; round++) {
+		struct ptb_chunk *chunk = chunk_new(0, 1, round, round * 1000);
+		struct ptb_cursor cursor;
+		struct ptb_entry entry;
+
+		if (round % 20 == 0)
+			choose_places(self, places);
+		for (int i = 0; i < 250; i++)
+			chunk_add(chunk, random_record(places, i));
+		/* Stepping learns of the time from entries alone, so one has to come last. */
+		chunk_add(chunk, ptb_branch_record(PTB_JMP, 0, places[0]));
+		chunk_add(chunk, ptb_branch_record(PTB_JMP, 0, places[0]));
+
+		if (!stepping)
+			ptb_stacks_feed(stacks, &chunk->frame);
+		ptb_cursor_init(&cursor, chunk, &entry);
+		while (stepping && ptb_cursor_next(&cursor, &entry))
+			ptb_stacks_step(stacks, &entry);
+	}
+	ptb_stacks_free(stacks);
+	return self->digest;
+}
+
+/* Feeding takes short cuts that stepping does not. */
+TEST_F_TIMEOUT(stacks, feeding_and_stepping_agree, 120)
+{
+	ptb_symbols_select(self->symbols, 1);
+	for (int count_branches = 0; count_branches < 2; count_branches++)
+		EXPECT_EQ(digest_of(self, count_branches, true),
+			  digest_of(self, count_branches, false));
+	EXPECT_GT(self->returns, 2000);
 }
 
 /* @count calls or returns of a function that is in no file, a nanosecond apart. */

@@ -22,7 +22,12 @@ static bool passes_on(const struct ptb_routine *routine)
 	return routine->role >= PTB_ROLE_STUB && routine->role <= PTB_ROLE_THUNK;
 }
 
-static void pass_through(struct ptb_call *call, struct ptb_routine *routine)
+static inline bool is_within(const struct ptb_call *call, u64 address)
+{
+	return address - call->low < call->size;
+}
+
+static inline void pass_through(struct ptb_call *call, struct ptb_routine *routine)
 {
 	/* It may lead back to the function's own entry, which must not pass for a loop. */
 	call->size = 0;
@@ -50,11 +55,21 @@ static void shorten_tail_calls(struct ptb_stack *stack, const struct ptb_routine
 		pop(stack, PTB_RETURNED);
 }
 
+/* The innermost frame's pending call has reached its callee. */
+static __always_inline struct ptb_call *complete_call(struct ptb_stack *stack, struct spot *spot)
+{
+	struct ptb_call *top = stack->top;
+	u64 site = top->pending;
+
+	top->pending = 0;
+	top->size = top->code->span; /* saves a look-up after the return */
+	return enter(stack, spot, site, 0);
+}
+
 /* The innermost frame has jumped to a function: its pending call's, or a tail call's. */
 static void jump_into(struct ptb_stack *stack, struct spot *spot, bool seen)
 {
-	struct ptb_call *top = top_of(stack), *call;
-	u64 pending;
+	struct ptb_call *top = stack->top, *call;
 	bool binding;
 
 	if (top->marks & MARK_RESOLVER && stack->depth > 1) {
@@ -62,9 +77,7 @@ static void jump_into(struct ptb_stack *stack, struct spot *spot, bool seen)
 		pop(stack, PTB_RETURNED);
 		top--;
 	}
-	pending = top->pending;
 	binding = top->marks & MARK_BINDING;
-	top->pending = 0;
 	top->marks &= ~(MARK_BINDING | MARK_DECOY);
 	if (top->stub && !binding) {
 		if (seen)
@@ -72,12 +85,11 @@ static void jump_into(struct ptb_stack *stack, struct spot *spot, bool seen)
 		top->stub = NULL;
 	}
 
-	if (pending) {
-		top->size = top->code->span; /* saves a look-up after the return */
-		call = enter(stack, spot, pending, 0);
+	if (top->pending) {
+		call = complete_call(stack, spot);
 	} else {
 		shorten_tail_calls(stack, spot->callee);
-		call = enter(stack, spot, top_of(stack)->site, PTB_CALL_TAIL);
+		call = enter(stack, spot, stack->top->site, PTB_CALL_TAIL);
 	}
 	if (binding)
 		call->marks = MARK_RESOLVER;
@@ -103,10 +115,10 @@ static bool starts_function(const struct ptb_call *top, const struct spot *spot,
 	return top->pending || spot->routine != top->routine;
 }
 
-static void follow_jump(struct ptb_stack *stack, u64 to, enum arrival arrival)
+static noinline void follow_odd_jump(struct ptb_stack *stack, struct spot *spot,
+				     enum arrival arrival)
 {
-	struct spot *spot = spot_at(stack->stacks, to);
-	struct ptb_call *top = top_of(stack);
+	struct ptb_call *top = stack->top;
 
 	if (passes_on(spot->routine))
 		pass_through(top, spot->routine);
@@ -115,7 +127,23 @@ static void follow_jump(struct ptb_stack *stack, u64 to, enum arrival arrival)
 	else if (spot->routine == top->code || spot->routine == top->routine)
 		run_at(top, spot);
 	else
-		ptb_land(stack, to, arrival);
+		ptb_land(stack, spot->address, arrival);
+}
+
+/* Of the jumps that leave a function, most are a PLT stub's, to a callee that is bound already. */
+static __always_inline void follow_jump(struct ptb_stack *stack, u64 to, enum arrival arrival)
+{
+	struct spot *spot = spot_at(stack->stacks, to);
+	struct ptb_call *top = stack->top;
+
+	if (likely(top->stub && top->pending && !top->marks &&
+		   spot->routine->role == PTB_ROLE_PLAIN &&
+		   !(spot->routine->flags & PTB_FUNCTION_UNNAMED))) {
+		top->stub = NULL;
+		complete_call(stack, spot);
+	} else {
+		follow_odd_jump(stack, spot, arrival);
+	}
 }
 
 static bool is_running(struct ptb_stack *stack, const struct ptb_routine *routine)
@@ -133,7 +161,7 @@ static noinline void catch_up(struct ptb_stack *stack, u64 address)
 		assume(stack, address);
 		return;
 	}
-	top = top_of(stack);
+	top = stack->top;
 	if (passes_on(spot->routine))
 		return;
 	if (top->stub || (top->pending && spot->routine != top->code))
@@ -150,15 +178,15 @@ static noinline void catch_up(struct ptb_stack *stack, u64 address)
 /* Returns the innermost frame, having made sure that it is the one that runs @address. */
 static inline struct ptb_call *frame_at(struct ptb_stack *stack, u64 address)
 {
-	if (unlikely(!stack->depth || address - top_of(stack)->low >= top_of(stack)->size))
+	if (unlikely(!stack->depth || !is_within(stack->top, address)))
 		catch_up(stack, address);
-	return top_of(stack);
+	return stack->top;
 }
 
 /* A function that starts with a decoy is a thunk whose name did not say so.  Take its frame back. */
 static void learn_thunk(struct ptb_stack *stack)
 {
-	struct ptb_call *thunk = top_of(stack);
+	struct ptb_call *thunk = stack->top;
 
 	thunk->routine->role = PTB_ROLE_THUNK;
 	if (stack->depth == 1 || thunk->cookie || thunk->flags & PTB_CALL_CONTINUED)
@@ -167,12 +195,21 @@ static void learn_thunk(struct ptb_stack *stack)
 	thunk[-1].size = 0;
 	thunk->routine->active--;
 	stack->depth--;
+	stack->top--;
 }
 
-/* A call to anywhere but the first byte of a plain function. */
+static inline void call_through(struct ptb_call *call, u64 from, struct ptb_routine *routine)
+{
+	/* A call from outside the frame's own code is a thunk's. */
+	if (call->size || !has_bounds(call->code))
+		call->pending = from;
+	pass_through(call, routine);
+}
+
+/* A call to anywhere but the first byte of a function. */
 static noinline void follow_odd_call(struct ptb_stack *stack, u64 from, struct spot *spot)
 {
-	struct ptb_call *top = top_of(stack);
+	struct ptb_call *top = stack->top;
 	u64 reach = spot->address - from;
 	bool near = reach <= MAX_DECOY_REACH && !is_entry(spot);
 
@@ -183,12 +220,9 @@ static noinline void follow_odd_call(struct ptb_stack *stack, u64 from, struct s
 		if (spot->offset == reach && spot->routine == top->routine &&
 		    spot->routine->flags & (PTB_FUNCTION_UNNAMED | PTB_FUNCTION_KERNEL))
 			learn_thunk(stack);
-		top_of(stack)->marks |= MARK_DECOY;
+		stack->top->marks |= MARK_DECOY;
 	} else if (passes_on(spot->routine)) {
-		/* A call from outside the frame's own code is a thunk's. */
-		if (top->size || !has_bounds(top->code))
-			top->pending = from;
-		pass_through(top, spot->routine);
+		call_through(top, from, spot->routine);
 	} else if (has_bounds(spot->routine) && spot->routine == top->code) {
 		top->pending = from;
 	} else {
@@ -196,7 +230,7 @@ static noinline void follow_odd_call(struct ptb_stack *stack, u64 from, struct s
 	}
 }
 
-static inline void follow_call(struct ptb_stack *stack, u64 from, u64 to)
+static __always_inline void follow_call(struct ptb_stack *stack, u64 from, u64 to)
 {
 	struct spot *spot;
 
@@ -205,13 +239,15 @@ static inline void follow_call(struct ptb_stack *stack, u64 from, u64 to)
 	if (likely(is_entry(spot) ? !passes_on(spot->routine) :
 				    !has_bounds(spot->routine) && to - from > MAX_DECOY_REACH))
 		enter(stack, spot, from, 0);
+	else if (is_entry(spot))
+		call_through(stack->top, from, spot->routine);
 	else
 		follow_odd_call(stack, from, spot);
 }
 
 static noinline void follow_odd_return(struct ptb_stack *stack, u64 to)
 {
-	struct ptb_call *top = top_of(stack);
+	struct ptb_call *top = stack->top;
 	bool decoy = top->marks & MARK_DECOY;
 	bool to_entry = is_entry(spot_at(stack->stacks, to));
 
@@ -233,7 +269,7 @@ static noinline void follow_odd_return(struct ptb_stack *stack, u64 to)
 	}
 }
 
-static inline void follow_return(struct ptb_stack *stack, u64 from, u64 to)
+static __always_inline void follow_return(struct ptb_stack *stack, u64 from, u64 to)
 {
 	struct ptb_call *top = frame_at(stack, from);
 
@@ -263,7 +299,7 @@ static void go_absent(struct ptb_stack *stack, u64 from, enum ptb_kind cause)
 
 static bool is_absent(struct ptb_stack *stack)
 {
-	return stack->depth && ptb_routine_is_absence(top_of(stack)->routine);
+	return stack->depth && ptb_routine_is_absence(stack->top->routine);
 }
 
 static bool ends_absence(const struct ptb_call *absence, const struct spot *spot)
@@ -284,27 +320,27 @@ static void reappear(struct ptb_stack *stack, u64 to)
 	bool bounded = has_bounds(spot->routine);
 
 	/* sigreturn() goes on where the signal came, or delivers the next one. */
-	if (is_absent(stack) && !ends_absence(top_of(stack), spot) && stack->depth > 2 &&
-	    top_of(stack)[-1].routine->role == PTB_ROLE_SIGRETURN)
+	if (is_absent(stack) && !ends_absence(stack->top, spot) && stack->depth > 2 &&
+	    stack->top[-1].routine->role == PTB_ROLE_SIGRETURN)
 		ptb_stack_unwind(stack, stack->depth - 2, PTB_RETURNED);
 
-	if (is_absent(stack) && ends_absence(top_of(stack), spot)) {
+	if (is_absent(stack) && ends_absence(stack->top, spot)) {
 		pop(stack, PTB_RETURNED);
 	} else if (is_entry(spot) && !passes_on(spot->routine)) {
 		enter(stack, spot, 0, 0);
 	} else if (!stack->depth ||
-		   (is_absent(stack) && in_kernel(top_of(stack)->site) && in_kernel(to))) {
+		   (is_absent(stack) && in_kernel(stack->top->site) && in_kernel(to))) {
 		assume(stack, to);
-	} else if (!is_absent(stack) && follows(top_of(stack)->site, to)) {
+	} else if (!is_absent(stack) && follows(stack->top->site, to)) {
 		return_from(stack);
-	} else if (!bounded && (is_absent(stack) || top_of(stack)->code != spot->routine)) {
+	} else if (!bounded && (is_absent(stack) || stack->top->code != spot->routine)) {
 		enter(stack, spot, 0, 0);
 	} else {
 		if (is_absent(stack))
 			pop(stack, PTB_RETURNED);
 		if (!stack->depth)
 			assume(stack, to);
-		else if (spot->routine != top_of(stack)->code)
+		else if (spot->routine != stack->top->code)
 			ptb_land(stack, to, BY_UNSEEN);
 	}
 }
@@ -400,7 +436,9 @@ void ptb_follow_branch(struct ptb_stack *stack, const struct ptb_entry *entry)
 	case PTB_FAR:
 		if (!stack->depth)
 			assume(stack, entry->from);
-		follow_jump(stack, entry->to, entry->kind == PTB_JCC ? BY_CONDITION : BY_JUMP);
+		if (!is_within(stack->top, entry->to))
+			follow_jump(stack, entry->to,
+				    entry->kind == PTB_JCC ? BY_CONDITION : BY_JUMP);
 		break;
 	case PTB_SYSCALL:
 	case PTB_INT:
@@ -418,4 +456,67 @@ void ptb_follow_branch(struct ptb_stack *stack, const struct ptb_entry *entry)
 		follow_end(stack, entry);
 		break;
 	}
+}
+
+static __always_inline void follow_plain(struct ptb_stack *stack, enum ptb_kind kind, u64 from,
+					 u64 to)
+{
+	if (kind == PTB_CALL)
+		follow_call(stack, from, to);
+	else if (kind == PTB_RET)
+		follow_return(stack, from, to);
+	else
+		follow_jump(stack, to, kind == PTB_JCC ? BY_CONDITION : BY_JUMP);
+}
+
+/* Takes the record at @next if it is the time of a plain branch, and within the watched time. */
+static inline bool take_time(struct ptb_stack *stack, struct ptb_cursor *cursor, const __u64 *next)
+{
+	u64 time = cursor->chunk_time + PTB_RECORD_VALUE(*next);
+
+	if (PTB_RECORD_KIND(*next) != PTB_EVENT || PTB_RECORD_TYPE(*next) != PTB_EVENT_TIME ||
+	    next + 1 == cursor->end || PTB_RECORD_KIND(next[1]) > PTB_RET || !stack->watched ||
+	    time > stack->stacks->watch_to)
+		return false;
+	cursor->time = time;
+	set_time(stack, time);
+	return true;
+}
+
+/* As ptb_follow_branch(), for the records that make up nearly all of a trace. */
+void ptb_follow_plain_records(struct ptb_stack *stack, struct ptb_cursor *cursor)
+{
+	const __u64 *first = cursor->next, *next = first, *end = cursor->end;
+	bool count_branches = stack->stacks->options.count_branches;
+	u64 position = cursor->position;
+
+	while (stack->depth) {
+		u64 record;
+
+		/* A jump within the running function changes nothing. */
+		while (next != end && PTB_RECORD_KIND(*next) <= PTB_JMP &&
+		       is_within(stack->top, PTB_RECORD_VALUE(*next)))
+			position = PTB_RECORD_VALUE(*next++);
+		if (next == end)
+			break;
+		if (PTB_RECORD_KIND(*next) > PTB_RET) {
+			if (!take_time(stack, cursor, next))
+				break;
+			next++;
+			stack->branches--; /* it is among the records that are added below */
+			continue;
+		}
+
+		record = *next++;
+		if (count_branches)
+			stack->now = stack->branches + (next - first);
+		follow_plain(stack, PTB_RECORD_KIND(record), position + PTB_RECORD_LENGTH(record),
+			     PTB_RECORD_VALUE(record));
+		position = PTB_RECORD_VALUE(record);
+	}
+	stack->branches += next - first;
+	if (count_branches)
+		stack->now = stack->branches;
+	cursor->next = next;
+	cursor->position = position;
 }

@@ -7,7 +7,7 @@
 #include <libiberty/hashtab.h>
 #include <sys/queue.h>
 
-#include "decode/base.h"
+#include "../cursor.h"
 #include "stacks.h"
 
 /* ptb_call.marks */
@@ -84,7 +84,7 @@ const struct pad *ptb_pad_at(struct ptb_stacks *stacks, u64 address);
 
 bool ptb_routines_init(struct ptb_stacks *stacks);
 void ptb_routines_free(struct ptb_stacks *stacks);
-void ptb_spot_fill(struct ptb_stacks *stacks, struct spot *spot, u64 address);
+struct spot *ptb_spot_fill(struct ptb_stacks *stacks, struct spot *spot, u64 address);
 struct ptb_routine *ptb_spot_callee(struct ptb_stacks *stacks, struct spot *spot);
 void ptb_routine_name_after(struct ptb_routine *routine, const struct ptb_routine *stub);
 
@@ -94,7 +94,7 @@ static inline struct spot *spot_at(struct ptb_stacks *stacks, u64 address)
 	struct spot *spot = &stacks->spots[hash_address(address, SPOT_CACHE_BITS)];
 
 	if (unlikely(spot->address != address || spot->layout != stacks->symbols->layout))
-		ptb_spot_fill(stacks, spot, address);
+		return ptb_spot_fill(stacks, spot, address);
 	return spot;
 }
 
@@ -137,20 +137,23 @@ static inline u16 *parked_in_code(struct ptb_stacks *stacks, const struct ptb_ro
 	return &stacks->parked_filter[hash_address(code->id, PARKED_FILTER_BITS)];
 }
 
-static inline struct ptb_call *top_of(struct ptb_stack *stack)
+static inline void set_time(struct ptb_stack *stack, u64 time)
 {
-	return &stack->calls[stack->depth - 1];
+	if (time > stack->time)
+		stack->time = time;
+	stack->now = stack->stacks->options.count_branches ? stack->branches : stack->time;
 }
 
-/* Moves the frames in memory. */
-static inline struct ptb_call *push(struct ptb_stack *stack, struct ptb_routine *routine, u64 site,
-				    unsigned int flags)
+/* May move the frames in memory. */
+static __always_inline struct ptb_call *push(struct ptb_stack *stack, struct ptb_routine *routine,
+					     u64 site, unsigned int flags)
 {
 	struct ptb_call *call;
 
 	if (unlikely(stack->depth == stack->capacity))
 		ptb_stack_make_room(stack);
-	call = &stack->calls[stack->depth++];
+	stack->depth++;
+	call = ++stack->top;
 	call->routine = routine;
 	call->site = site;
 	call->start = stack->now;
@@ -167,14 +170,15 @@ static inline struct ptb_call *push(struct ptb_stack *stack, struct ptb_routine 
 	return call;
 }
 
-static inline void pop(struct ptb_stack *stack, enum ptb_ending ending)
+static __always_inline void pop(struct ptb_stack *stack, enum ptb_ending ending)
 {
 	const struct ptb_stacks_options *options = &stack->stacks->options;
-	struct ptb_call *call = top_of(stack);
+	struct ptb_call *call = stack->top;
 
 	if (stack->watched && options->leave)
 		options->leave(options->owner, stack, call, ending);
 	call->routine->active--;
+	stack->top = call - 1;
 	if (--stack->depth)
 		call[-1].inner += stack->now - call->start;
 }
@@ -182,6 +186,8 @@ static inline void pop(struct ptb_stack *stack, enum ptb_ending ending)
 /* follow.c */
 
 void ptb_follow_branch(struct ptb_stack *stack, const struct ptb_entry *entry);
+/* After a branch: takes the jumps, calls and returns that come next, and their times. */
+void ptb_follow_plain_records(struct ptb_stack *stack, struct ptb_cursor *cursor);
 
 /* land.c */
 
@@ -215,26 +221,26 @@ static inline void assume(struct ptb_stack *stack, u64 address)
 	run_at(push(stack, spot->routine, 0, PTB_CALL_CONTINUED | PTB_CALL_PARTIAL), spot);
 }
 
-static inline struct ptb_call *enter(struct ptb_stack *stack, struct spot *spot, u64 site,
-				     unsigned int flags)
+static __always_inline struct ptb_call *enter(struct ptb_stack *stack, struct spot *spot, u64 site,
+					      unsigned int flags)
 {
 	struct ptb_routine *callee = spot->callee ?: ptb_spot_callee(stack->stacks, spot);
 	struct ptb_call *call;
 
 	if (unlikely(callee->role == PTB_ROLE_SETJMP) && stack->depth)
-		top_of(stack)->marks |= MARK_SETJMP;
+		stack->top->marks |= MARK_SETJMP;
 	call = push(stack, callee, site, flags);
 	run_at(call, spot);
 	return call;
 }
 
 /* Ends the innermost frame and those that reached it by tail calls. */
-static inline void return_from(struct ptb_stack *stack)
+static __always_inline void return_from(struct ptb_stack *stack)
 {
 	bool tail;
 
 	do {
-		tail = top_of(stack)->flags & PTB_CALL_TAIL;
+		tail = stack->top->flags & PTB_CALL_TAIL;
 		pop(stack, PTB_RETURNED);
 	} while (tail && stack->depth);
 }

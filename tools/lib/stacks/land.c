@@ -85,7 +85,7 @@ static bool resume_code(struct ptb_stack *stack, const struct spot *spot)
  */
 static u32 find_coroutine(struct ptb_stack *stack, u32 index)
 {
-	const struct ptb_call *top = top_of(stack);
+	const struct ptb_call *top = stack->top;
 
 	if (stack->calls[index].routine != top->routine || stack->calls[index].site == top->site)
 		return 0;
@@ -196,7 +196,7 @@ static void return_in_kernel(struct ptb_stack *stack, const struct spot *spot)
 static void return_to_unseen(struct ptb_stack *stack)
 {
 	return_from(stack);
-	if (stack->depth && ptb_routine_is_absence(top_of(stack)->routine))
+	if (stack->depth && ptb_routine_is_absence(stack->top->routine))
 		push(stack, stack->stacks->sigreturn, 0, 0);
 }
 
@@ -214,13 +214,13 @@ static bool find_frame(struct ptb_stack *stack, const struct spot *spot, enum ar
 		return bounded && unwind_to_code(stack, spot, unwinder);
 
 	if (arrival == BY_RETURN && in_kernel(spot->address) && !is_entry(spot)) {
-		if (!top_of(stack)->site || !return_to_outer(stack, spot, arrival))
+		if (!stack->top->site || !return_to_outer(stack, spot, arrival))
 			return_in_kernel(stack, spot);
 		return true;
 	}
 	if (resume_call(stack, spot, 1))
 		return true;
-	if (arrival == BY_RETURN && !top_of(stack)->site) {
+	if (arrival == BY_RETURN && !stack->top->site) {
 		return_to_unseen(stack);
 		return true;
 	}
@@ -241,7 +241,7 @@ static bool may_share_code(const struct ptb_call *call, const struct spot *spot)
 /* The kernel has no coroutines: what is below the entry to it stays true. */
 static void forget_kernel_frames(struct ptb_stack *stack)
 {
-	while (stack->depth && top_of(stack)->routine->flags & PTB_FUNCTION_KERNEL)
+	while (stack->depth && stack->top->routine->flags & PTB_FUNCTION_KERNEL)
 		pop(stack, PTB_CUT_OFF);
 }
 
@@ -254,7 +254,7 @@ void ptb_land(struct ptb_stack *stack, u64 address, enum arrival arrival)
 		if (!stack->depth)
 			assume(stack, address);
 	} else if (arrival == BY_CONDITION ||
-		   (arrival == BY_JUMP && !unwinder && may_share_code(top_of(stack), &spot))) {
+		   (arrival == BY_JUMP && !unwinder && may_share_code(stack->top, &spot))) {
 		/* The innermost frame goes on, in other code. */
 	} else {
 		if (in_kernel(address))
@@ -269,7 +269,7 @@ void ptb_land(struct ptb_stack *stack, u64 address, enum arrival arrival)
 		else
 			assume(stack, address);
 	}
-	run_at(top_of(stack), &spot);
-	top_of(stack)->pending = 0;
-	top_of(stack)->stub = NULL;
+	run_at(stack->top, &spot);
+	stack->top->pending = 0;
+	stack->top->stub = NULL;
 }

@@ -138,7 +138,7 @@ static struct ptb_routine *find_routine(struct ptb_stacks *stacks,
 	return &keyed->routine;
 }
 
-void ptb_spot_fill(struct ptb_stacks *stacks, struct spot *spot, u64 address)
+struct spot *ptb_spot_fill(struct ptb_stacks *stacks, struct spot *spot, u64 address)
 {
 	struct ptb_location location = ptb_symbols_locate(stacks->symbols, address);
 
@@ -148,6 +148,7 @@ void ptb_spot_fill(struct ptb_stacks *stacks, struct spot *spot, u64 address)
 	spot->offset = has_bounds(spot->routine) ? location.address - location.function->start :
 						   address % PAGE;
 	spot->callee = has_bounds(spot->routine) ? spot->routine : NULL;
+	return spot;
 }
 
 /* Where no function is known, each address that is called counts as one. */

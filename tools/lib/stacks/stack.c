@@ -15,6 +15,7 @@ static bool grow(struct ptb_stack *stack)
 	if (!calls)
 		return false;
 	stack->calls = calls;
+	stack->top = calls + stack->depth - 1;
 	stacks->nr_calls += stack->capacity;
 	stack->capacity *= 2;
 	return true;
@@ -30,7 +31,7 @@ void ptb_stack_unwind(struct ptb_stack *stack, u32 depth, enum ptb_ending ending
 static void suspend_above(struct ptb_stack *stack, u32 depth)
 {
 	while (stack->depth > depth) {
-		struct ptb_call *call = top_of(stack);
+		struct ptb_call *call = stack->top;
 
 		pop(stack, PTB_SUSPENDED);
 		call->earlier += stack->now - call->start;
@@ -40,8 +41,9 @@ static void suspend_above(struct ptb_stack *stack, u32 depth)
 /* Makes the frame that lies just above the innermost part of the stack again. */
 static void continue_next(struct ptb_stack *stack, unsigned int flags)
 {
-	struct ptb_call *call = &stack->calls[stack->depth++];
+	struct ptb_call *call = ++stack->top;
 
+	stack->depth++;
 	call->start = stack->now;
 	call->inner = 0;
 	call->cookie = 0;

@@ -2,7 +2,6 @@
 /* The stacks of all threads: handing each its branches, and their births and deaths. */
 #include <stdlib.h>
 
-#include "../cursor.h"
 #include "internal.h"
 
 #define FIRST_CAPACITY 16
@@ -74,6 +73,7 @@ static struct ptb_stack *new_stack(struct ptb_stacks *stacks, s32 pid, s32 tid, 
 	if (stack && calls) {
 		*stack = (struct ptb_stack){
 			.calls = calls,
+			.top = calls - 1,
 			.pid = pid,
 			.tid = tid,
 			.stacks = stacks,
@@ -103,13 +103,6 @@ static struct ptb_stack *select_stack(struct ptb_stacks *stacks, s32 pid, s32 ti
 	if (stack)
 		make_current(stack);
 	return stack;
-}
-
-static inline void set_time(struct ptb_stack *stack, u64 time)
-{
-	if (time > stack->time)
-		stack->time = time;
-	stack->now = stack->stacks->options.count_branches ? stack->branches : stack->time;
 }
 
 /* The frames that are open at an edge of the watched time count for their part within it. */
@@ -183,19 +176,6 @@ struct ptb_stack *ptb_stacks_select(struct ptb_stacks *stacks, const struct ptb_
 	return select_stack(stacks, chunk->pid, chunk->tid, chunk->frame.cpu);
 }
 
-/* Most branches are jumps within the running function, which change nothing. */
-static inline void skip_local_jumps(struct ptb_stack *stack, struct ptb_cursor *cursor)
-{
-	u64 low = top_of(stack)->low, size = top_of(stack)->size;
-	const __u64 *next = cursor->next;
-
-	while (next != cursor->end && PTB_RECORD_KIND(*next) <= PTB_JMP &&
-	       PTB_RECORD_VALUE(*next) - low < size)
-		cursor->position = PTB_RECORD_VALUE(*next++);
-	stack->branches += next - cursor->next;
-	cursor->next = next;
-}
-
 static void take_chunk(struct ptb_stacks *stacks, const struct ptb_chunk *chunk)
 {
 	struct ptb_stack *stack = ptb_stacks_select(stacks, chunk);
@@ -209,8 +189,8 @@ static void take_chunk(struct ptb_stacks *stacks, const struct ptb_chunk *chunk)
 	ptb_cursor_init(&cursor, chunk, &entry);
 	while (ptb_cursor_next(&cursor, &entry)) {
 		take_entry(stack, &entry);
-		if (stack->depth)
-			skip_local_jumps(stack, &cursor);
+		if (entry.kind != PTB_EVENT)
+			ptb_follow_plain_records(stack, &cursor);
 	}
 	advance(stack, cursor.time);
 }

@@ -84,6 +84,7 @@ struct ptb_call {
 
 struct ptb_stack {
 	struct ptb_call *calls; /* the outermost first */
+	struct ptb_call *top;	/* the innermost, if there is any */
 	uint32_t depth;
 	int32_t pid;
 	int32_t tid;

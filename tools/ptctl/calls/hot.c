@@ -7,11 +7,14 @@
 #include <inttypes.h>
 #include <stddef.h>
 #include <libiberty/hashtab.h>
+#include <sys/mman.h>
 
 #include "../../lib/cursor.h"
+#include "decode/record.h"
 #include "hot.h"
 
-#define CACHE_BITS 15
+#define CACHE_BITS 16
+#define NR_SLOTS (1U << CACHE_BITS)
 #define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 #define MAX_RUNS (1U << 22)
 
@@ -27,16 +30,17 @@ struct run {
 	uint64_t count;
 };
 
+/* A run as the chunks spell it.  It lies where its hash says, or in the other slot of that pair. */
 struct slot {
-	uint64_t from;
-	uint64_t to;
-	uint64_t rest; /* the layout, the length and the kind */
-	uint64_t count;
+	uint64_t start;
+	uint64_t record;
+	uint32_t layout;
+	uint32_t count;	 /* not yet added to the run's */
+	struct run *run; /* NULL if there was no room for it */
 };
 
 struct hot {
-	struct slot slots[1 << CACHE_BITS];
-	struct run *runs_of_slots[1 << CACHE_BITS];
+	struct slot *slots;
 	struct input *input;
 	htab_t runs;
 	uint64_t uncounted;
@@ -57,7 +61,14 @@ static int same_run(const void *run, const void *other)
 struct hot *hot_new(struct input *input)
 {
 	struct hot *hot = need(calloc(1, sizeof(*hot)));
+	size_t size = NR_SLOTS * sizeof(*hot->slots);
 
+	/* They fill one huge page.  In small ones, most look-ups would miss the TLB. */
+	hot->slots = need(aligned_alloc(size, size));
+	madvise(hot->slots, size, MADV_HUGEPAGE);
+	/* An event is never looked up, so this marks a slot as unused. */
+	for (size_t i = 0; i < NR_SLOTS; i++)
+		hot->slots[i] = (struct slot){ .record = PTB_EVENT };
 	hot->input = input;
 	hot->runs = need(htab_create_alloc(4096, hash_run, same_run, free, calloc, free));
 	return hot;
@@ -66,24 +77,29 @@ struct hot *hot_new(struct input *input)
 void hot_free(struct hot *hot)
 {
 	htab_delete(hot->runs);
+	free(hot->slots);
 	free(hot);
 }
 
-static void empty_slot(struct hot *hot, size_t index)
+static void add_to_run(struct hot *hot, struct run *run, uint64_t count)
 {
-	struct run *run = hot->runs_of_slots[index];
-
-	*(run ? &run->count : &hot->uncounted) += hot->slots[index].count;
-	hot->slots[index].count = 0;
+	*(run ? &run->count : &hot->uncounted) += count;
 }
 
-static struct run *find_run(struct hot *hot, const struct ptb_entry *entry)
+static void empty_slot(struct hot *hot, struct slot *slot)
+{
+	add_to_run(hot, slot->run, slot->count);
+	slot->count = 0;
+}
+
+static struct run *find_run(struct hot *hot, uint64_t from, uint64_t to, enum ptb_kind kind,
+			    uint32_t length)
 {
 	struct run_key key = {
-		.from = ptb_symbols_locate(hot->input->symbols, entry->from),
-		.to = ptb_symbols_locate(hot->input->symbols, entry->to),
-		.kind = entry->kind,
-		.length = entry->from - entry->start,
+		.from = ptb_symbols_locate(hot->input->symbols, from),
+		.to = ptb_symbols_locate(hot->input->symbols, to),
+		.kind = kind,
+		.length = length,
 	};
 	bool full = htab_elements(hot->runs) == MAX_RUNS;
 	struct run **slot = (void *)htab_find_slot(hot->runs, &key, full ? NO_INSERT : INSERT);
@@ -95,42 +111,87 @@ static struct run *find_run(struct hot *hot, const struct ptb_entry *entry)
 	return slot ? *slot : NULL;
 }
 
-static noinline void refill_slot(struct hot *hot, size_t index, struct ptb_entry entry,
-				 uint64_t rest)
+static bool holds(const struct slot *slot, uint64_t start, uint64_t record, uint32_t layout)
 {
-	empty_slot(hot, index);
-	hot->slots[index] = (struct slot){ entry.from, entry.to, rest, 0 };
-	hot->runs_of_slots[index] = find_run(hot, &entry);
+	return slot->record == record && slot->start == start && slot->layout == layout;
+}
+
+/* What @slot held moves to the other of its pair, so two runs with one hash both stay. */
+static noinline struct slot *refill_slot(struct hot *hot, struct slot *slot, uint64_t start,
+					 uint64_t record)
+{
+	struct slot *other = &hot->slots[(slot - hot->slots) ^ 1], wanted = *other;
+	uint32_t layout = hot->input->symbols->layout, length = PTB_RECORD_LENGTH(record);
+
+	if (!holds(other, start, record, layout)) {
+		empty_slot(hot, other);
+		wanted = (struct slot){ start, record, layout, 0,
+					find_run(hot, start + length, PTB_RECORD_VALUE(record),
+						 PTB_RECORD_KIND(record), length) };
+	}
+	*other = *slot;
+	*slot = wanted;
+	return slot;
+}
+
+static __always_inline void count_record(struct hot *hot, uint64_t start, uint64_t record,
+					 uint32_t layout)
+{
+	/* Each layout has its own hash, or forked processes would push each other's runs out. */
+	uint64_t factor = HASH_FACTOR * (2 * (uint64_t)layout + 1);
+	struct slot *slot = &hot->slots[(start + record) * factor >> (64 - CACHE_BITS)];
+
+	if (unlikely(!holds(slot, start, record, layout)))
+		slot = refill_slot(hot, slot, start, record);
+	if (unlikely(!++slot->count))
+		add_to_run(hot, slot->run, 1ULL << 32);
+}
+
+/* Counts up to the next record that is more than a branch.  Returns how many there were. */
+static noinline size_t count_plain_records(struct hot *hot, struct ptb_cursor *cursor)
+{
+	const __u64 *first = cursor->next, *next = first, *end = cursor->end;
+	uint32_t layout = hot->input->symbols->layout;
+	uint64_t position = cursor->position;
+
+	while (next != end && PTB_RECORD_KIND(*next) < PTB_BEGIN) {
+		uint64_t record = *next++;
+
+		count_record(hot, position, record, layout);
+		position = PTB_RECORD_VALUE(record);
+	}
+	cursor->next = next;
+	cursor->position = position;
+	return next - first;
+}
+
+static void count_entry(struct hot *hot, const struct ptb_entry *entry)
+{
+	uint64_t length = entry->from - entry->start;
+	uint64_t record = ptb_branch_record(entry->kind, length, entry->to);
+
+	if (PTB_RECORD_LENGTH(record) == length && PTB_RECORD_VALUE(record) == entry->to)
+		count_record(hot, entry->start, record, hot->input->symbols->layout);
+	else
+		add_to_run(hot, find_run(hot, entry->from, entry->to, entry->kind, length), 1);
 }
 
 struct chunk_counts hot_add(struct hot *hot, const struct ptb_chunk *chunk)
 {
-	/* The top bit keeps a slot that was never used from matching. */
-	uint64_t layout = (uint64_t)hot->input->symbols->layout << 31 | BIT_ULL(63);
 	struct chunk_counts counts = { .last = NO_VALUE };
 	struct ptb_cursor cursor;
 	struct ptb_entry entry;
 
 	ptb_cursor_init(&cursor, chunk, &entry);
 	while (ptb_cursor_next(&cursor, &entry)) {
-		uint64_t rest =
-			layout | ((entry.from - entry.start) << 4 & 0x7fffffff) | entry.kind;
-		size_t index = (entry.start + (entry.to << 20)) * HASH_FACTOR >> (64 - CACHE_BITS);
-		struct slot *slot = &hot->slots[index];
-
-		if (unlikely(entry.kind == PTB_EVENT))
+		if (entry.kind == PTB_EVENT || !input_wants_time(hot->input, entry.time))
 			continue;
-		if (unlikely(entry.time != counts.last)) {
-			if (!input_wants_time(hot->input, entry.time))
-				continue;
+		if (entry.time != counts.last) {
 			counts.first = counts.times++ ? counts.first : entry.time;
 			counts.last = entry.time;
 		}
-		if (unlikely(slot->from != entry.from || slot->to != entry.to ||
-			     slot->rest != rest))
-			refill_slot(hot, index, entry, rest);
-		slot->count++;
-		counts.branches++;
+		count_entry(hot, &entry);
+		counts.branches += 1 + count_plain_records(hot, &cursor);
 	}
 	return counts;
 }
@@ -182,22 +243,40 @@ static int collect_run(void **slot, void *context)
 	return 1;
 }
 
-/* Each run reaches the branches inside it, and its last unless it was interrupted. */
+/* The index of the first of the sorted @runs whose source is not before @key's. */
+static size_t first_from(const struct branch *runs, size_t count, const struct run_key *key)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = (low + count) / 2;
+
+		if (compare_sources(&runs[middle].key, key) < 0)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+/*
+ * Each run reaches the branches inside it, and its last unless it was interrupted.  It adds
+ * its count at the first of those and takes it away after the last, so a running sum gives
+ * the result.  @runs has room for one more.
+ */
 static void count_reached(struct branch *runs, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct run_key start = runs[i].key;
-		size_t j = i + 1;
+		struct run_key start = runs[i].key, end = runs[i].key;
 
 		start.from.address -=
 			start.length < start.from.address ? start.length : start.from.address;
-		while (j < count && !compare_sources(&runs[j].key, &runs[i].key))
-			j++;
-		while (j-- && compare_sources(&runs[j].key, &start) >= 0)
-			if (runs[i].key.kind < PTB_ASYNC ||
-			    runs[j].key.from.address != runs[i].key.from.address)
-				runs[j].reached += runs[i].taken;
+		end.from.address += end.kind < PTB_ASYNC;
+		runs[first_from(runs, count, &start)].reached += runs[i].taken;
+		runs[first_from(runs, count, &end)].reached -= runs[i].taken;
 	}
+	for (size_t i = 1; i < count; i++)
+		runs[i].reached += runs[i - 1].reached;
 }
 
 /* Sums the runs that end in the same branch. */
@@ -206,8 +285,8 @@ static struct branches find_branches(struct hot *hot)
 	struct branches runs = { need(calloc(htab_elements(hot->runs) + 1, sizeof(*runs.all))), 0 };
 	struct branches branches = { runs.all, 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(hot->slots); i++)
-		empty_slot(hot, i);
+	for (size_t i = 0; i < NR_SLOTS; i++)
+		empty_slot(hot, &hot->slots[i]);
 	htab_traverse_noresize(hot->runs, collect_run, &runs);
 	qsort(runs.all, runs.count, sizeof(*runs.all), compare_places);
 	count_reached(runs.all, runs.count);

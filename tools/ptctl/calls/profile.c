@@ -19,8 +19,9 @@ const char *const order_names[NR_ORDERS] = {
 };
 
 struct tally {
-	uint64_t figures[NR_ORDERS]; /* the median and p99 only once sorted */
-	uint64_t timed;		     /* calls that were seen from start to end */
+	uint64_t instants; /* calls within one step of the clock; not yet in the figures below */
+	uint64_t timed;	   /* calls that were seen from start to end */
+	uint64_t figures[NR_ORDERS]; /* the median and p99 only once taken */
 	uint64_t best;
 	uint64_t worst_start;
 	int32_t worst_tid;
@@ -28,30 +29,23 @@ struct tally {
 	uint64_t *octaves[OCTAVES]; /* each allocated when first needed */
 };
 
-static void add_latency(struct tally *tally, const struct ptb_stack *stack,
-			const struct ptb_call *call)
+static inline void add_latency(struct tally *tally, uint64_t latency, uint64_t count)
 {
-	uint64_t latency = duration_of(stack, call);
 	unsigned int octave = latency < BUCKETS ? 0 : __fls(latency) - BUCKET_BITS + 1;
 
 	if (unlikely(!tally->octaves[octave]))
 		tally->octaves[octave] = need(calloc(BUCKETS, sizeof(uint64_t)));
-	tally->octaves[octave][(latency >> (octave - !!octave)) % BUCKETS]++;
-
+	tally->octaves[octave][(latency >> (octave - !!octave)) % BUCKETS] += count;
 	if (unlikely(latency < tally->best || !tally->timed))
 		tally->best = latency;
-	if (unlikely(latency > tally->figures[ORDER_WORST] || !tally->timed)) {
-		tally->figures[ORDER_WORST] = latency;
-		tally->worst_start = call->start;
-		tally->worst_tid = stack->tid;
-	}
-	tally->timed++;
+	tally->timed += count;
 }
 
-void profile_leave(void *owner, struct ptb_stack *stack, struct ptb_call *call,
-		   enum ptb_ending ending)
+static noinline void add_call(const struct ptb_stack *stack, const struct ptb_call *call,
+			      enum ptb_ending ending)
 {
 	struct tally *tally = call->routine->data;
+	uint64_t latency = duration_of(stack, call);
 
 	if (unlikely(!tally)) {
 		tally = call->routine->data = need(calloc(1, sizeof(*tally)));
@@ -61,8 +55,28 @@ void profile_leave(void *owner, struct ptb_stack *stack, struct ptb_call *call,
 	tally->figures[ORDER_SELF] += self_of(stack, call);
 	if (!(call->flags & PTB_CALL_RECURSIVE))
 		tally->figures[ORDER_TOTAL] += stack->now - call->start;
-	if (ending <= PTB_UNWOUND && !(call->flags & PTB_CALL_PARTIAL))
-		add_latency(tally, stack, call);
+	if (ending > PTB_UNWOUND || call->flags & PTB_CALL_PARTIAL)
+		return;
+
+	if (unlikely(latency > tally->figures[ORDER_WORST] || !tally->timed)) {
+		tally->figures[ORDER_WORST] = latency;
+		tally->worst_start = call->start;
+		tally->worst_tid = stack->tid;
+	}
+	add_latency(tally, latency, 1);
+}
+
+void profile_leave(void *owner, struct ptb_stack *stack, struct ptb_call *call,
+		   enum ptb_ending ending)
+{
+	struct tally *tally = call->routine->data;
+
+	/* Most calls are shorter than a step of the clock, and only need counting. */
+	if (call->start == stack->now && ending == PTB_RETURNED &&
+	    !(call->flags & (PTB_CALL_CONTINUED | PTB_CALL_PARTIAL)) && tally && tally->timed)
+		tally->instants++;
+	else
+		add_call(stack, call, ending);
 }
 
 static uint64_t bucket_middle(unsigned int octave, unsigned int bucket)
@@ -121,6 +135,10 @@ static void take_tally(struct profile *profile, struct tally *tally)
 {
 	bool counts = !profile->code_only || !ptb_routine_is_absence(tally->routine);
 
+	if (tally->instants) {
+		tally->figures[ORDER_CALLS] += tally->instants;
+		add_latency(tally, 0, tally->instants);
+	}
 	if (counts)
 		profile->self += tally->figures[ORDER_SELF];
 	if (!counts || !label_of(&profile->analysis, tally->routine)->selected ||

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * bench RECORDING...: how fast ptctl follows calls, in its own CPU time from start to
+ * bench RECORDING [RATE]: how fast ptctl follows calls, in its own CPU time from start to
  * exit, and its peak memory when a pipe gives it the recording once and ten times over.
+ * RATE is libipt's on the same trace, in million branches a second.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -112,20 +113,23 @@ static double best_seconds(const char *command, const char *path)
 
 int main(int argc, char **argv)
 {
-	for (char **path = argv + 1; *path; path++) {
-		u64 branches = copy_frames(*path, NULL, NULL);
+	const char *path = argv[1];
+	double millions;
 
-		printf("%s: %.1f million branches, best of %d\n", basename(*path), branches / 1e6,
-		       ROUNDS);
-		for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-			const char *command = commands[i].command;
+	if (argc != 2 && argc != 3)
+		errx(2, "usage: bench RECORDING [RATE]");
+	millions = copy_frames(path, NULL, NULL) / 1e6;
+	printf("%s: %.1f million branches, best of %d\n", basename(path), millions, ROUNDS);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		const char *command = commands[i].command;
+		double rate = millions / best_seconds(command, path);
 
-			printf("  %-20s %5.0f M branches/s", commands[i].name,
-			       branches / best_seconds(command, *path) / 1e6);
-			printf("  %5.1f MiB", run(command, *path, 1).ru_maxrss / 1024.0);
-			printf(", and %5.1f MiB at ten times the length\n",
-			       run(command, *path, 10).ru_maxrss / 1024.0);
-		}
+		printf("  %-7s %4.0f M branches/s", commands[i].name, rate);
+		if (argc == 3)
+			printf(", %4.1f times libipt", rate / atof(argv[2]));
+		printf("; %4.1f MiB", run(command, path, 1).ru_maxrss / 1024.0);
+		printf(", and %4.1f at ten times the length\n",
+		       run(command, path, 10).ru_maxrss / 1024.0);
 	}
 	return 0;
 }

@@ -1,8 +1,18 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Measures the commands that follow calls, on sqlite3 recorded under ptvm, once, and on the
-# corpus's long traces, whose code has no symbols.
-set -eu
+# corpus's long traces, whose code has no symbols.  Those have packets, for libipt to decode too.
+set -euo pipefail
+
+bench=$PTB_ROOT/build/selftests/calls/bench
+
+# libipt_rate CASE: from the first column of that name in the decoder's benchmark.
+libipt_rate()
+{
+	"$PTB_ROOT/build/bench/decoder" -n 3 "$1" | awk '
+		NR == 2 { for (i = NF; i; i--) if ($i == "libipt") column = i }
+		END { print $column; exit !($column + 0 > 0) }'
+}
 
 mkdir -p "$PTB_ROOT/build/bench/calls"
 cd "$PTB_ROOT/build/bench/calls"
@@ -14,13 +24,18 @@ if [[ ! -f sqlite3.ptb ]]; then
 		</dev/null >/dev/null
 	mv unfinished sqlite3.ptb
 fi
+"$bench" sqlite3.ptb
 
 for trace in "${CORPUS:-}"/workloads/*/trace.pt.zst; do
+	[[ -f $trace ]] || continue
 	folder=${trace%/*}
-	[[ -f $trace && ! -f corpus-${folder##*/}.ptb ]] || continue
-	mapfile -t images < <(awk -v folder="$folder" \
-		'$1 == "image" { print "--image=" folder "/" $2 ":" $3 ":" $4 ":" $5 }' "$folder/case.txt")
-	zstd -qdf -o trace.pt "$trace"
-	ptctl decode "${images[@]}" -o "corpus-${folder##*/}.ptb" trace.pt
+	recording=corpus-${folder##*/}.ptb
+	if [[ ! -f $recording ]]; then
+		mapfile -t images < <(awk -v folder="$folder" '$1 == "image" {
+			print "--image=" folder "/" $2 ":" $3 ":" $4 ":" $5 }' "$folder/case.txt")
+		zstd -qdf -o trace.pt "$trace"
+		ptctl decode "${images[@]}" -o "$recording" trace.pt
+	fi
+	rate=$(libipt_rate "$folder")
+	"$bench" "$recording" "$rate"
 done
-exec "$PTB_ROOT/build/selftests/calls/bench" ./*.ptb

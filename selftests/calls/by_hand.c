@@ -5,8 +5,9 @@
  *
  * Thread 1, in round N of 1000, calls 0x2000 for N us.  That spends 100 ns in 0x3000,
  * and has a conditional branch that is taken in every fourth round.
- * Thread 2 calls 0x4000, which calls itself until it is 1000 deep, for 10 ns on the
- * way down and 10 ns on the way up at each level.  Then it loses a call to a gap.
+ * Thread 2 calls 0x6000 four times, for 0, 0, 0 and 20 ns, and wakes with a new name.
+ * It calls 0x4000, which calls itself until it is 1000 deep, for 10 ns on the way
+ * down and 10 ns on the way up at each level.  Then it loses a call to a gap.
  */
 #include "lib/sample.h"
 
@@ -47,6 +48,26 @@ static void first_thread(u64 round, u64 time)
 	sample_put_frame(&out, &chunk->frame);
 }
 
+static void short_calls(u64 time)
+{
+	struct ptb_thread wakes = {
+		.frame = { sizeof(wakes), PTB_FRAME_THREAD, 1, time + 20 },
+		.tid = 2,
+		.change = PTB_THREAD_IN,
+		.name = "renamed",
+	};
+
+	start(2, time, 0x1100);
+	for (int i = 0; i < 4; i++) {
+		branch(time, PTB_CALL, position + 1, 0x6000);
+		branch(time + (i == 3 ? 20 : 0), PTB_RET, 0x6008,
+		       0x1100 + (i + 1) * (1 + CALL_SIZE));
+	}
+	wakes.pid = chunk->pid;
+	sample_put_frame(&out, &chunk->frame);
+	sample_put_frame(&out, &wakes.frame);
+}
+
 static void second_thread(u64 time)
 {
 	start(2, time, 0x1100);
@@ -68,8 +89,10 @@ int main(void)
 	sample_put(&out, &header, sizeof(header));
 	for (u64 round = 1; round <= ROUNDS; round++) {
 		first_thread(round, round * SECOND);
-		if (round == ROUNDS / 2)
-			second_thread(round * SECOND + 1);
+		if (round == ROUNDS / 2) {
+			short_calls(round * SECOND + 1);
+			second_thread(round * SECOND + 100);
+		}
 	}
 	sample_put_frame(&out, &sample_end);
 	return 0;

@@ -33,6 +33,18 @@ test_latency()
 	equals 100 "$(figure "$recording" 0x3000 median)"
 }
 
+test_calls_within_a_step_of_the_clock()
+{
+	equals '[4,4,20,0,20]' "$(ptctl report --json --symbol 0x6000 "$recording" |
+		jq -c '.functions[0] | [.calls, .timed_calls, .total, .median, .worst]')"
+}
+
+test_a_name_that_comes_with_a_switch()
+{
+	equals 'renamed' "$(ptctl export folded --symbol 0x4000 "$recording" | cut -d ';' -f 1 | uniq)"
+	ptctl export perfetto --tid 2 "$recording" | grep -ac renamed
+}
+
 test_histogram()
 {
 	ptctl report --json --histogram --symbol 0x2000 "$recording" >report.json
@@ -44,10 +56,10 @@ test_histogram()
 test_hot_branches()
 {
 	ptctl report --json "$recording" >report.json
-	equals '[250,1000,25,"0x2010"]' "$(jq -c '.branches[] | select(.from == "0x2004") |
+	equals '[250,1000,25,"0x2010"]' "$(jq -c '.hot_branches[] | select(.from == "0x2004") |
 		[.taken, .reached, .taken_percent, .to]' report.json)"
-	equals 7252 "$(jq '[.branches[].taken] | add' report.json)"
-	equals '[5250,2002]' "$(jq -c '[.threads[].branches]' report.json)"
+	equals 7260 "$(jq '[.hot_branches[].taken] | add' report.json)"
+	equals '[5250,2010]' "$(jq -c '[.threads[].branches]' report.json)"
 }
 
 test_a_gap_is_reported_and_gives_no_latency()
@@ -57,6 +69,8 @@ test_a_gap_is_reported_and_gives_no_latency()
 	equals 70 "$(figure "$recording" 0x5000 total)"
 	equals null "$(figure "$recording" 0x5000 worst)"
 	ptctl calls "$recording" | grep -A 2 '0x5000(); /\* cut off \*/' | grep '^# gap: '
+	equals '[2,"overflow"]' "$(ptctl calls --json --tid 2 "$recording" |
+		jq -c 'select(.reason) | [.tid, .kind]')"
 	slices "$recording" | grep '^instant gap: '
 }
 
@@ -100,6 +114,11 @@ test_slower_than()
 	equals 900 "$(ptctl calls "$recording" --slower-than 100us 0x2000 --depth 1 | grep -c 0x2000)"
 	equals '[1000000]' "$(ptctl calls --json --slower-than 999us 0x2000 --min-duration 1us - \
 		<"$recording" | jq -cs '[.[].duration | values]')"
+	# FUNCTION is told from FILE by more than the name.
+	cp "$recording" plain
+	cp "$here/timeline.proto" 0x2000
+	equals 1 "$(ptctl calls --slower-than 999us plain | grep -c '0x2000();')"
+	equals 1 "$(ptctl calls --slower-than 999us 0x2000 plain | grep -c '0x3000();')"
 	exits 0 'the longest took 1.00 ms' ptctl calls --slower-than 1ms 0x2000 "$recording"
 	exits 0 'no function of that name' ptctl calls --slower-than 1ms nothing "$recording"
 }
@@ -125,7 +144,9 @@ test_timeline()
 test_top_of_a_recording()
 {
 	ptctl top --sort calls --limit 1 "$recording" | grep -E '^ +1000 .* 0x2000$'
-	equals 7252 "$(ptctl top --json "$recording" | jq .nr_branches)"
+	equals 7260 "$(ptctl top --json "$recording" | jq .nr_branches)"
+	equals '[2,null]' "$(ptctl top --json --time 10,10.0000001 "$recording" |
+		jq -c '[.nr_branches, .interval]')"
 }
 
 test_a_closed_pipe_ends_quietly()

@@ -110,9 +110,9 @@ const char *format_amount(char text[AMOUNT_SIZE], enum unit unit, uint64_t amoun
 		snprintf(text, AMOUNT_SIZE, "%" PRIu64 "%s", amount, unit == UNIT_NS ? " ns" : "");
 		return text;
 	}
-	for (; i < 2 && scaled >= 1000; i++)
+	for (; i < 2 && scaled >= 999.95; i++)
 		scaled /= 1000;
-	snprintf(text, AMOUNT_SIZE, "%.*f %s", scaled < 10 ? 2 : 1, scaled, suffixes[i]);
+	snprintf(text, AMOUNT_SIZE, "%.*f %s", scaled < 9.995 ? 2 : 1, scaled, suffixes[i]);
 	return text;
 }
 
@@ -152,6 +152,8 @@ const struct label *make_label(struct analysis *analysis, const struct ptb_routi
 		memset(analysis->labels + had, 0, (analysis->nr_labels - had) * sizeof(*label));
 	}
 	label = &analysis->labels[id];
+	free(label->text);
+	label->flags = routine->flags;
 	label->text = escape(routine->name);
 	label->selected = input_wants_function(input, routine->function->id) ||
 			  input_wants_name(input, routine->name);

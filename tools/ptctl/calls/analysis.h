@@ -26,8 +26,9 @@ enum unit {
 extern const char *const unit_names[];
 
 struct label {
-	char *text;    /* escaped */
-	bool selected; /* by --symbol */
+	char *text;	/* escaped */
+	bool selected;	/* by --symbol */
+	uint32_t flags; /* the routine's then; they change when it gets a name */
 };
 
 /* A command's state starts with this, and is the owner that the stacks call back with. */
@@ -67,19 +68,14 @@ char *place_name(const struct ptb_location *location);
 
 const struct label *make_label(struct analysis *analysis, const struct ptb_routine *routine);
 
-/* Valid until the next one is asked for; its text lasts. */
+/* Valid until the next one is asked for. */
 static inline const struct label *label_of(struct analysis *analysis,
 					   const struct ptb_routine *routine)
 {
-	if (routine->id < analysis->nr_labels && analysis->labels[routine->id].text)
+	if (routine->id < analysis->nr_labels && analysis->labels[routine->id].text &&
+	    analysis->labels[routine->id].flags == routine->flags)
 		return &analysis->labels[routine->id];
 	return make_label(analysis, routine);
-}
-
-static inline bool names_thread(const struct ptb_frame *frame)
-{
-	return frame->type == PTB_FRAME_THREAD &&
-	       ((const struct ptb_thread *)frame)->change == PTB_THREAD_NAME;
 }
 
 /* How long a call that is leaving has run, in all. */

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "table.h"
 
@@ -12,15 +13,17 @@
 
 static const char help[] =
 	"Usage: ptctl calls [OPTIONS] [--slower-than DURATION FUNCTION] [FILE]\n"
-	"Show each thread's calls as a tree, with durations.  Without FILE, live.\n"
+	"Show each thread's calls as a tree, with durations.  Without FILE, read the\n"
+	"running capture.\n"
 	"\n"
+	"Options:\n"
 	"      --slower-than=DURATION FUNCTION\n"
-	"                        only the calls of FUNCTION, a glob, that took longer,\n"
-	"                        each with all that it called\n"
+	"                         only the calls of FUNCTION, a glob, that took longer,\n"
+	"                         each with all that it called\n"
 	"      --min-duration=DURATION\n"
-	"                        leave out shorter calls\n"
-	"      --depth=N         leave out calls below the Nth level\n"
-	"      --json            a line of JSON as each call ends\n" ANALYSIS_HELP "\n"
+	"                         leave out shorter calls\n"
+	"      --depth=N          leave out calls below the Nth level\n"
+	"      --json             a line of JSON as each call ends\n" ANALYSIS_HELP "\n"
 	"Examples:\n"
 	"  ptctl calls --symbol main --depth 3 app.ptb\n"
 	"  ptctl calls --slower-than 100us handle_request --min-duration 10us\n";
@@ -70,14 +73,20 @@ static const char *const ending_names[] = {
 	[PTB_CUT_OFF] = "cut off",
 };
 
+static json_t *json_id(int32_t id)
+{
+	return id == PTB_NO_ID ? json_null() : json_integer(id);
+}
+
 static void print_json(struct calls *calls, const struct ptb_stack *stack, const struct line *line)
 {
 	json_t *object = json_pack(
-		"{s:i,s:i,s:i,s:s,s:I,s:I,s:s,s:s,s:b,s:b}", "pid", stack->pid, "tid", stack->tid,
-		"level", line->level, "function", label_of(&calls->analysis, line->routine)->text,
-		"start", (json_int_t)line->start, "duration", (json_int_t)line->duration, "unit",
-		unit_names[calls->analysis.unit], "ending", ending_names[line->ending], "tail",
-		line->flags & PTB_CALL_TAIL, "continued", line->flags & PTB_CALL_CONTINUED);
+		"{s:o,s:o,s:i,s:s,s:I,s:I,s:s,s:s,s:b,s:b}", "pid", json_id(stack->pid), "tid",
+		json_id(stack->tid), "level", line->level, "function",
+		label_of(&calls->analysis, line->routine)->text, "start", (json_int_t)line->start,
+		"duration", (json_int_t)line->duration, "unit", unit_names[calls->analysis.unit],
+		"ending", ending_names[line->ending], "tail_call", line->flags & PTB_CALL_TAIL,
+		"continued", line->flags & PTB_CALL_CONTINUED);
 
 	print_json_value(object);
 	putchar('\n');
@@ -191,9 +200,9 @@ static void open_call(void *owner, struct ptb_stack *stack, struct ptb_call *cal
 	add_line(owner, stack, &line);
 }
 
-/* Returns whether there is a place for the line of @call, which is at @level. */
-static bool weigh_root(struct calls *calls, struct ptb_stack *stack, const struct ptb_call *call,
-		       unsigned int level)
+/* Prints what is held if its root has turned out slow.  Returns whether @call's line has room. */
+static bool make_room(struct calls *calls, struct ptb_stack *stack, const struct ptb_call *call,
+		      unsigned int level)
 {
 	const struct ptb_call *root = call - (level - 1);
 	bool full = calls->nr_held >= MAX_HELD_LINES;
@@ -239,7 +248,7 @@ static void leave(void *owner, struct ptb_stack *stack, struct ptb_call *call,
 	if (!level || level > calls->max_level ||
 	    (duration < calls->min_duration && !opened && !root))
 		return;
-	if (!calls->only_slow || weigh_root(calls, stack, call, level)) {
+	if (!calls->only_slow || make_room(calls, stack, call, level)) {
 		struct line line = {
 			.routine = call->routine,
 			.start = call->start,
@@ -262,9 +271,10 @@ static void show_gap(void *owner, struct ptb_stack *stack, const struct ptb_entr
 	struct calls *calls = owner;
 
 	if (calls->json) {
-		print_json_value(json_pack("{s:i,s:i,s:I,s:s}", "pid", stack->pid, "tid",
-					   stack->tid, "time", (json_int_t)entry->time, "gap",
-					   gap_reason(entry)));
+		print_json_value(json_pack("{s:o,s:o,s:I,s:s,s:s}", "pid", json_id(stack->pid),
+					   "tid", json_id(stack->tid), "time",
+					   (json_int_t)entry->time, "kind", gap_name(entry),
+					   "reason", gap_reason(entry)));
 		putchar('\n');
 	} else if (!calls->only_slow) {
 		if (stack != calls->last_printed && stack->tid != PTB_NO_ID)
@@ -288,8 +298,19 @@ static void release(void *owner, struct ptb_stack *stack)
 /* FUNCTION may be left out, and then the word in its place is FILE. */
 static bool names_function(const char *word)
 {
-	return word && word[0] != '-' && fnmatch("*.ptb*", word, 0) &&
-	       (!strchr(word, '/') || strstr(word, "operator"));
+	struct ptb_reader *reader;
+	struct stat status;
+
+	if (!word || word[0] == '-' || !fnmatch("*.ptb*", word, 0) ||
+	    (strchr(word, '/') && !strstr(word, "operator")))
+		return false;
+
+	/* A program is often named like one of its functions, so being a file is not enough. */
+	reader = !stat(word, &status) && S_ISREG(status.st_mode) ? ptb_reader_open(word, NULL) :
+								   NULL;
+	if (reader)
+		ptb_reader_close(reader);
+	return !reader;
 }
 
 int cmd_calls(int argc, char **argv)
@@ -324,13 +345,15 @@ int cmd_calls(int argc, char **argv)
 			analysis_option(analysis, option, optarg);
 		}
 	}
-	if (slower_than && argc - optind == 2)
+	if (slower_than &&
+	    (argc - optind == 2 || (!analysis->input.by_symbol && names_function(argv[optind]))))
 		input_option(&analysis->input, INPUT_SYMBOL, argv[optind++]);
 	if (!calls.max_level)
 		fail_usage("--depth starts at 1");
 
-	analysis_open(analysis, file_argument(argc, argv),
-		      (struct ptb_stacks_options){ leave, show_gap, release, NULL, false });
+	analysis_open(
+		analysis, file_argument(argc, argv),
+		(struct ptb_stacks_options){ .leave = leave, .gap = show_gap, .release = release });
 	calls.min_duration = parse_amount(analysis, "--min-duration", min_duration);
 	calls.slower_than = parse_amount(analysis, "--slower-than", slower_than);
 	calls.only_slow = slower_than && analysis->input.by_symbol;

@@ -18,19 +18,24 @@
 #define MAX_FRAMES 64 /* that are listed; a recursive one counts once */
 #define MAX_INLINED 16
 #define RET_OPCODE 0xc3
+/* The report has no times, and each step of the clock takes room from the branches. */
+#define RESOLUTION_NS 100000
 
 static const char help[] =
 	"Usage: ptctl crash [OPTIONS] -- COMMAND...\n"
 	"   or: ptctl crash [OPTIONS] FILE\n"
-	"Run COMMAND under the flight recorder.  If a signal kills it or a descendant, show\n"
-	"the last calls, the last branches and the call stack, with source lines.\n"
+	"Run COMMAND under the flight recorder.  If a signal kills it or a descendant,\n"
+	"show the last calls, the last branches and the call stack, with source lines.\n"
 	"With FILE, do that for each snapshot in a recording.\n"
 	"\n"
-	"  -n, --last=N          calls and branches to show (16)\n"
-	"  -o, --output=FILE     also keep the recording\n"
+	"Options:\n"
+	"  -n, --last=N           calls and branches to show (16)\n"
+	"  -o, --output=FILE      also keep the recording\n"
 	"      --buffer-size=SIZE\n"
-	"                        packets to keep for each CPU (4M): more sees further back\n"
-	"      --kernel          trace the kernel too\n" INPUT_HELP "\n"
+	"                         packets to keep for each CPU (4M); more sees further\n"
+	"      --kernel           trace the kernel too\n"
+	"\n"
+	"What to show of the trace:\n" INPUT_HELP "\n"
 	"Examples:\n"
 	"  ptctl crash -- ./server --port 8080\n"
 	"  ptctl crash -n 100 snapshot.ptb\n";
@@ -188,6 +193,8 @@ static void follow(struct crash *crash, struct ptb_stack *stack, const struct pt
 	}
 	if (entry->kind != PTB_EVENT)
 		history->position = entry->kind == PTB_END ? entry->from : entry->to;
+	else if (entry->event != PTB_EVENT_LOST || entry->detail != PTB_LOSS_OVERWRITTEN)
+		crash->input.gaps++;
 	if (wants(crash, entry))
 		remember_branch(crash, &history->branches, entry);
 
@@ -353,7 +360,7 @@ static void print_backtrace(struct crash *crash, const struct backtrace *trace)
 	if (trace->left_out)
 		printf("  (%u more)\n", trace->left_out);
 	else if (!trace->from_start)
-		puts("  (any further callers were called before what the trace holds)");
+		puts("  (any further callers are from before the oldest branch that was kept, or a gap)");
 }
 
 /* A return to an address that is not canonical faults before it is taken. */
@@ -464,6 +471,7 @@ static int run_command(struct crash *crash, struct config *config, struct saver 
 		fail_usage("standard output is for the report; give -o a file");
 	}
 	config->request.flags |= PTB_FLIGHT | PTB_USER;
+	config->request.time_resolution = RESOLUTION_NS;
 	config->request.triggers = 1U << PTB_TRIGGER_SIGNAL;
 	if (!run_session(config, saver, command, &status))
 		return status;

@@ -17,6 +17,8 @@
 #define NR_SLOTS (1U << CACHE_BITS)
 #define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 #define MAX_RUNS (1U << 22)
+#define FROM_COLUMN 4
+#define MAX_FROM_WIDTH 48
 
 /* It is compared as bytes, so it has no padding. */
 struct run_key {
@@ -306,18 +308,26 @@ static struct branches find_branches(struct hot *hot)
 
 void hot_print(struct hot *hot, struct table *table, size_t limit)
 {
-	static const struct column columns[] = {
+	struct column columns[] = {
 		{ "taken", "TAKEN", COLUMN_COUNT, 9 },
 		{ "reached", "REACHED", COLUMN_COUNT, 9 },
 		{ "taken_percent", "TAKEN%", COLUMN_SHARE, 6 },
 		{ "kind", "KIND", COLUMN_TEXT, 4 },
-		{ "from", "FROM", COLUMN_TEXT, 28 },
+		[FROM_COLUMN] = { "from", "FROM", COLUMN_TEXT, 4 },
 		{ "to", "TO", COLUMN_TEXT, 0 },
 	};
 	struct branches branches = find_branches(hot);
 	bool all_kinds = !hot->input->header->kinds;
 
-	table_begin(table, "branches", "Hot branches", columns, ARRAY_SIZE(columns));
+	for (size_t i = 0; !table->json && i < branches.count && i < limit; i++) {
+		char *from = place_name(&branches.all[i].key.from);
+		int width = strnlen(from, MAX_FROM_WIDTH);
+
+		if (width > columns[FROM_COLUMN].width)
+			columns[FROM_COLUMN].width = width;
+		free(from);
+	}
+	table_begin(table, "hot_branches", "Hot branches", columns, ARRAY_SIZE(columns));
 	for (size_t i = 0; i < branches.count && i < limit; i++) {
 		const struct branch *branch = &branches.all[i];
 		const struct run_key *key = &branch->key;

@@ -196,7 +196,7 @@ void profile_print(struct profile *profile, struct table *table, const char *hea
 	for (size_t i = 0; i < profile->nr_rows && i < limit; i++) {
 		const struct tally *tally = profile->rows[i];
 		const struct ptb_function *function = tally->routine->function;
-		char *path = escape(function->object ? function->path : "");
+		char *path = function->object ? escape(function->path) : NULL;
 		uint64_t unknown = tally->timed ? 0 : NO_VALUE;
 		const union cell cells[] = {
 			{ tally->figures[ORDER_CALLS] },

@@ -18,7 +18,7 @@ enum order {
 extern const char *const order_names[NR_ORDERS];
 
 #define ORDER_HELP \
-	"      --sort=KEY        by self (the default), total, calls, median, p99 or worst\n"
+	"      --sort=KEY         self (the default), total, calls, median, p99 or worst\n"
 
 struct profile {
 	struct analysis analysis;

@@ -15,12 +15,14 @@
 
 static const char help[] =
 	"Usage: ptctl report [OPTIONS] [FILE]\n"
-	"Sum up functions, hot branches, threads and gaps.  Without FILE, live until Ctrl-C.\n"
-	"\n" ORDER_HELP
-	"      --limit=N         rows in each table; 0 for all.  Default: 20, or all in JSON\n"
-	"      --histogram       also show how each function's latency is spread\n"
-	"      --spans           also list each stretch in which a thread ran\n"
-	"      --json            one JSON object\n" ANALYSIS_HELP "\n"
+	"Sum up functions, hot branches, threads and gaps.  Without FILE, read the\n"
+	"running capture until Ctrl-C.\n"
+	"\n"
+	"Options:\n" ORDER_HELP
+	"      --limit=N          rows in each table, or 0 for all (20; in JSON, all)\n"
+	"      --histogram        also show how each function's latency is spread\n"
+	"      --spans            also list each stretch in which a thread ran\n"
+	"      --json             one JSON object\n" ANALYSIS_HELP "\n"
 	"Examples:\n"
 	"  ptctl report --sort worst app.ptb\n"
 	"  ptctl report --symbol malloc --histogram app.ptb\n";
@@ -277,15 +279,18 @@ static void print_gaps(struct report *report, struct table *table)
 	table_begin(table, "gaps", "Gaps", columns, ARRAY_SIZE(columns));
 	for (size_t i = 0; i < report->nr_gaps && i < report->limit; i++) {
 		const struct ptb_entry *gap = &report->gaps[i];
-		char address[AMOUNT_SIZE] = "";
+		bool has_address = gap->event == PTB_EVENT_ERROR && gap->to;
+		char address[AMOUNT_SIZE];
 		const union cell cells[] = {
-			{ gap->time },	     { gap->cpu == PTB_NO_CPU ? NO_VALUE : gap->cpu },
-			{ gap->tid },	     { .text = gap_name(gap) },
-			{ .text = address }, { .text = gap_reason(gap) },
+			{ gap->time },
+			{ gap->cpu == PTB_NO_CPU ? NO_VALUE : gap->cpu },
+			{ gap->tid },
+			{ .text = gap_name(gap) },
+			{ .text = has_address ? address : NULL },
+			{ .text = gap_reason(gap) },
 		};
 
-		if (gap->event == PTB_EVENT_ERROR && gap->to)
-			snprintf(address, sizeof(address), "%#" PRIx64, gap->to);
+		snprintf(address, sizeof(address), "%#" PRIx64, gap->to);
 		table_row(table, cells);
 	}
 	table_end(table, report->profile.analysis.input.gaps);

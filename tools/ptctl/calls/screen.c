@@ -17,11 +17,11 @@
 #define GIVE_BACK "\033[?7h\033[?25h\033[?1049l"
 #define DEFAULT_ROWS 24
 
-/* SIGINT and SIGTERM end the input instead, which comes here by screen_close(). */
 static const int fatal_signals[] = { SIGHUP, SIGQUIT, SIGABRT, SIGSEGV, SIGPIPE };
+static const int deferred_signals[] = { SIGINT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH };
 
 static struct termios original;
-static volatile sig_atomic_t taken, stale, stopping;
+static volatile sig_atomic_t taken, stale, stopping, quitting;
 static int messages = -1, real_stderr;
 
 static void put(const char *text)
@@ -39,7 +39,7 @@ static void take(void)
 	keys.c_cc[VMIN] = 1;
 	keys.c_cc[VTIME] = 0;
 	tcsetattr(STDIN_FILENO, TCSANOW, &keys);
-	put(TAKE);
+	put(taken ? "" : TAKE);
 	taken = true;
 }
 
@@ -59,12 +59,16 @@ static void on_fatal_signal(int number)
 	raise(number);
 }
 
-/* Stopping waits for screen_key(), or half a picture would end up on the shell's screen. */
+/* These wait for screen_key(), or half a picture would end up on the shell's screen. */
 static void on_signal(int number)
 {
 	stale = true;
 	if (number == SIGTSTP)
 		stopping = true;
+	if (number == SIGINT || number == SIGTERM) {
+		quitting = true;
+		signal(number, on_fatal_signal); /* a second one does not wait */
+	}
 }
 
 bool screen_open(void)
@@ -85,9 +89,8 @@ bool screen_open(void)
 	setvbuf(stdout, NULL, _IOFBF, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
 		signal(fatal_signals[i], on_fatal_signal);
-	signal(SIGTSTP, on_signal);
-	signal(SIGCONT, on_signal);
-	signal(SIGWINCH, on_signal);
+	for (size_t i = 0; i < ARRAY_SIZE(deferred_signals); i++)
+		signal(deferred_signals[i], on_signal);
 	at_quick_exit(screen_close);
 	take();
 	return true;
@@ -124,19 +127,22 @@ int screen_key(void)
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	unsigned char key;
 
+	if (quitting)
+		return SCREEN_QUIT;
 	if (stopping) {
 		stopping = false;
 		give_back();
 		signal(SIGTSTP, SIG_DFL);
 		raise(SIGTSTP);
 		signal(SIGTSTP, on_signal);
-		take();
 	}
+	/* After any stop, the shell has had the terminal. */
 	if (stale) {
 		stale = false;
+		take();
 		return SCREEN_REDRAW;
 	}
 	if (poll(&input, 1, 0) <= 0)
 		return SCREEN_NO_KEY;
-	return read(STDIN_FILENO, &key, 1) == 1 ? key : SCREEN_GONE;
+	return read(STDIN_FILENO, &key, 1) == 1 ? key : SCREEN_QUIT;
 }

@@ -8,7 +8,7 @@
 enum {
 	SCREEN_NO_KEY = -1,
 	SCREEN_REDRAW = -2, /* its size has changed, or we are back from the background */
-	SCREEN_GONE = -3,
+	SCREEN_QUIT = -3,   /* SIGINT or SIGTERM has come, or the terminal has gone */
 };
 
 /* Returns false, and does nothing, unless both input and output are a capable terminal. */

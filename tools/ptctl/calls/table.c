@@ -47,7 +47,7 @@ void table_begin(struct table *table, const char *key, const char *heading,
 static json_t *cell_json(enum column_type type, union cell cell)
 {
 	if (type == COLUMN_TEXT)
-		return json_string(cell.text);
+		return cell.text ? json_string(cell.text) : json_null();
 	if (cell.number == NO_VALUE)
 		return json_null();
 	return type == COLUMN_SHARE ? json_real(cell.number / 100.0) : json_integer(cell.number);
@@ -57,7 +57,7 @@ static const char *cell_text(char text[AMOUNT_SIZE], enum column_type type, enum
 			     union cell cell)
 {
 	if (type == COLUMN_TEXT)
-		return cell.text;
+		return cell.text ?: "-";
 	if (cell.number == NO_VALUE)
 		return "-";
 	if (type == COLUMN_AMOUNT)

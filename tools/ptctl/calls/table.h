@@ -23,7 +23,7 @@ struct column {
 	int width;
 };
 
-/* A number that is not known: "-" or null. */
+/* A number that is not known.  It shows as "-" or null, as a NULL text does. */
 #define NO_VALUE UINT64_MAX
 
 union cell {

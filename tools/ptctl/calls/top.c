@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "../../lib/cursor.h"
 #include "../device.h"
 #include "profile.h"
 #include "screen.h"
@@ -16,15 +17,16 @@
 
 static const char help[] =
 	"Usage: ptctl top [OPTIONS] [FILE]\n"
-	"Show the functions that are hot now.  It reads the running capture.  If there is\n"
-	"none, it traces the process that --pid names, or else everything, while it runs.\n"
+	"Show the functions that are hot now, from the running capture.  If there is\n"
+	"none, trace the one process that --pid names, or else everything, until the end.\n"
 	"Keys: s, t, c, m, p and w sort; space freezes the display; q quits.\n"
 	"\n"
+	"Options:\n"
 	"      --interval=DURATION\n"
-	"                        between updates (" DEFAULT_INTERVAL ")\n"
-	"      --count=N         quit after so many updates\n" ORDER_HELP
-	"      --limit=N         rows; 0 for all.  Default: a screenful, or 20\n"
-	"      --json            a line of JSON for each update\n" ANALYSIS_HELP "\n"
+	"                         between updates (" DEFAULT_INTERVAL ")\n"
+	"      --count=N          print so many updates, and quit\n" ORDER_HELP
+	"      --limit=N          rows, or 0 for all (a screenful, or 20; in JSON, all)\n"
+	"      --json             a line of JSON for each update\n" ANALYSIS_HELP "\n"
 	"Examples:\n"
 	"  ptctl top --pid $(pidof sqlite3)\n"
 	"  ptctl top --count 5 --limit 10 > hot.txt\n";
@@ -56,7 +58,8 @@ static uint64_t monotonic_ns(void)
 static void show(struct top *top)
 {
 	struct profile *profile = &top->profile;
-	size_t limit = top->limit ?: DEFAULT_LIMIT;
+	size_t limit = top->limit ?: (top->table.json ? SIZE_MAX : DEFAULT_LIMIT);
+	bool live = profile->analysis.input.live;
 	char text[AMOUNT_SIZE];
 
 	if (top->on_screen) {
@@ -67,17 +70,17 @@ static void show(struct top *top)
 	}
 	profile_sort(profile);
 	if (top->table.json) {
-		printf("{\"unit\":\"%s\",\"interval\":%" PRIu64 ",\"nr_branches\":%" PRIu64
-		       ",\"nr_gaps\":%" PRIu64,
-		       unit_names[top->table.unit], top->shown_ns, top->shown_branches,
+		printf("{\"unit\":\"%s\",\"interval\":", unit_names[top->table.unit]);
+		print_json_value(live ? json_integer(top->shown_ns) : json_null());
+		printf(",\"nr_branches\":%" PRIu64 ",\"nr_gaps\":%" PRIu64, top->shown_branches,
 		       top->shown_gaps);
 	} else {
 		printf("%" PRIu64 " branches", top->shown_branches);
-		if (profile->analysis.input.live)
+		if (live)
 			printf(" in %s", format_amount(text, UNIT_NS, top->shown_ns));
-		printf(", %" PRIu64 " gaps, %zu functions by %s%s\n", top->shown_gaps,
-		       profile->nr_rows, order_names[profile->order],
-		       top->frozen ? " (frozen)" : "");
+		printf(", %" PRIu64 " gap%s, %zu functions by %s%s\n", top->shown_gaps,
+		       top->shown_gaps == 1 ? "" : "s", profile->nr_rows,
+		       order_names[profile->order], top->frozen ? " (frozen)" : "");
 	}
 	if (top->on_screen)
 		puts("Sort: s self  t total  c calls  m median  p p99  w worst.  Space freezes, q quits.");
@@ -110,7 +113,7 @@ static bool take_keys(struct top *top)
 	int key;
 
 	while ((key = screen_key()) != SCREEN_NO_KEY) {
-		if (key == 'q' || key == SCREEN_GONE)
+		if (key == 'q' || key == SCREEN_QUIT)
 			return false;
 		if (key == ' ')
 			top->frozen = !top->frozen;
@@ -120,6 +123,20 @@ static bool take_keys(struct top *top)
 		show(top);
 	}
 	return true;
+}
+
+static uint64_t count_branches(const struct input *input, const struct ptb_chunk *chunk)
+{
+	struct ptb_cursor cursor;
+	struct ptb_entry entry;
+	uint64_t count = 0;
+
+	if (chunk->frame.time >= input->time_from && input->time_to == UINT64_MAX)
+		return chunk->branches;
+	ptb_cursor_init(&cursor, chunk, &entry);
+	while (ptb_cursor_next(&cursor, &entry))
+		count += entry.kind != PTB_EVENT && input_wants_time(input, entry.time);
+	return count;
 }
 
 static void watch(struct top *top, uint64_t interval, uint64_t count)
@@ -135,7 +152,8 @@ static void watch(struct top *top, uint64_t interval, uint64_t count)
 		uint64_t now = monotonic_ns();
 
 		if (frame->type == PTB_FRAME_CHUNK && analysis->input.selected)
-			top->branches += ((const struct ptb_chunk *)frame)->branches;
+			top->branches +=
+				count_branches(&analysis->input, (const struct ptb_chunk *)frame);
 		if (top->on_screen && now - polled > TICK_MS * 1000000 / 2) {
 			polled = now;
 			if (!take_keys(top))
@@ -197,6 +215,7 @@ int cmd_top(int argc, char **argv)
 	int option;
 
 	while ((option = next_option(argc, argv, "", options, help)) != -1) {
+		/* A second --pid makes it a list, which is no scope for a capture. */
 		if (option == INPUT_PID)
 			pids = pids ? "," : optarg;
 		if (option == 'i')

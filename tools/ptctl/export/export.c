@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../ptctl.h"
+#include "../calls/analysis.h"
 #include "decode/base.h"
 #include "export.h"
 
@@ -25,12 +25,10 @@ static bool is_standard(const char *path)
 
 void export_check_paths(int argc, char **argv, const char *output)
 {
+	const char *input = file_argument(argc, argv);
 	struct stat from, to;
 
-	if (argc - optind > 1)
-		fail_usage("there can be only one FILE, but '%s' follows '%s'", argv[optind + 1],
-			   argv[optind]);
-	if (!is_standard(output) && !is_standard(argv[optind]) && !stat(argv[optind], &from) &&
+	if (!is_standard(input) && !is_standard(output) && !stat(input, &from) &&
 	    !stat(output, &to) && from.st_dev == to.st_dev && from.st_ino == to.st_ino)
 		fail("%s is the recording itself: choose another name for the output", output);
 }
@@ -66,6 +64,7 @@ static char *make_help(void)
 		fprintf(text, "  %-10s%s\n", formats[i].name, formats[i].summary);
 	fputs("\n"
 	      "Examples:\n"
+	      "  ptctl export perfetto -o app.pftrace app.ptb\n"
 	      "  ptctl export lcov -o tests.info tests.ptb\n",
 	      text);
 	fclose(text);

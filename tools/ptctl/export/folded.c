@@ -17,7 +17,8 @@ static const char help[] =
 	"Write each call stack with the nanoseconds spent in it, for a flame graph.\n"
 	"With --symbol, only the stacks that hold such a function.\n"
 	"\n"
-	"  -o, --output=FILE     instead of standard output\n" ANALYSIS_HELP "\n"
+	"Options:\n"
+	"  -o, --output=FILE      write here instead of to standard output\n" ANALYSIS_HELP "\n"
 	"Example:\n"
 	"  ptctl export folded app.ptb | flamegraph.pl > app.svg\n";
 
@@ -165,15 +166,15 @@ int export_folded(int argc, char **argv)
 	export_check_paths(argc, argv, output);
 	analysis_open(&folded.analysis, argv[optind],
 		      (struct ptb_stacks_options){ .leave = leave });
+	out = export_open(output);
 	folded.table = need(htab_create_alloc(4096, hash_node, same_node, free, calloc, free));
 	while ((frame = analysis_next(&folded.analysis))) {
-		/* Frames then look up their nodes again, under the new name. */
-		if (names_thread(frame))
+		/* Any of these can bring a new name, under which frames then look up their nodes. */
+		if (frame->type == PTB_FRAME_THREAD)
 			ptb_stacks_flush_thread(folded.analysis.stacks,
 						((const struct ptb_thread *)frame)->tid);
 	}
 
-	out = export_open(output);
 	for (size_t id = 1; id < folded.nr_nodes && !ferror(out); id++) {
 		const struct node *node = folded.nodes[id];
 

@@ -17,13 +17,14 @@
 #define MANY_SLICES 1000000
 
 static const char help[] =
-	"Usage: ptctl export perfetto [OPTIONS] -o OUTPUT [FILE]\n"
+	"Usage: ptctl export perfetto [OPTIONS] [FILE]\n"
 	"Write the calls as a timeline for Perfetto.  With --symbol, only the calls of\n"
 	"such functions, each with all that it called.\n"
 	"\n"
-	"  -o, --output=FILE     instead of standard output\n"
+	"Options:\n"
+	"  -o, --output=FILE      write here instead of to standard output\n"
 	"      --min-duration=DURATION\n"
-	"                        leave out shorter calls, to keep a long trace loadable\n" ANALYSIS_HELP
+	"                         leave out shorter calls, to keep a long trace loadable\n" ANALYSIS_HELP
 	"\n"
 	"Example:\n"
 	"  ptctl export perfetto --min-duration 10us -o app.pftrace app.ptb\n";
@@ -93,7 +94,7 @@ struct timeline {
 	uint64_t min_duration;
 	uint64_t nr_unnamed_tracks;
 	uint64_t nr_slices;
-	uint64_t nr_namings; /* of any thread */
+	uint64_t nr_namings; /* thread frames so far, any of which can bring a new name */
 	bool too_deep;
 };
 
@@ -307,14 +308,15 @@ int export_perfetto(int argc, char **argv)
 	export_check_paths(argc, argv, output);
 	if (!output && isatty(STDOUT_FILENO))
 		fail_usage("a timeline is not for a terminal; name a file with -o");
-	analysis_open(analysis, argv[optind],
-		      (struct ptb_stacks_options){ leave, mark_gap, release, NULL, false });
+	analysis_open(
+		analysis, argv[optind],
+		(struct ptb_stacks_options){ .leave = leave, .gap = mark_gap, .release = release });
 	timeline.min_duration = parse_amount(analysis, "--min-duration", min_duration);
 
 	timeline.out = export_open(output);
 	write_packet(&timeline, empty(&first), STATE_CLEARED | NEEDS_STATE);
 	while ((frame = analysis_next(analysis)) && !ferror(timeline.out))
-		timeline.nr_namings += names_thread(frame);
+		timeline.nr_namings += frame->type == PTB_FRAME_THREAD;
 	export_close(timeline.out, output);
 
 	if (analysis->unit != UNIT_NS)

@@ -65,7 +65,9 @@ install-module:
 	install -D -m 644 -t '$(DESTDIR)/lib/modules/$(RELEASE)/extra' $(MODULE).ko
 	$(if $(DESTDIR),,/sbin/depmod $(RELEASE))
 
+# Kbuild compiles whatever it finds, so no file of an earlier installation may stay.
 install-source:
+	rm -rf '$(DESTDIR)$(DKMS_TREE)'
 	@for file in $(MODULE_SOURCES); do \
 		install -D -m $$([ -x $$file ] && echo 755 || echo 644) $$file '$(DESTDIR)$(DKMS_TREE)'/$$file || exit; \
 	done

@@ -188,12 +188,12 @@ test_snapshot_waits_for_a_trigger()
 	start_server
 	ptctl start --pid="$server_PID" --flight --trigger=exit
 	ptctl snapshot --wait -o out &
-	until [[ -e out ]]; do kill -0 $!; done
+	until [[ -e out ]]; do kill -0 $!; sleep 0.1; done
 	request 6
 	kill "$server_PID"
 	wait $!
 	equals 6 "$(calls_to "$step" out)"
-	equals 1 "$(ptctl status --json | jq .snapshots)"
+	ptctl status | grep ', 1 snapshot,'
 }
 
 test_decoding_on_another_cpu()
@@ -206,7 +206,7 @@ test_decoding_on_another_cpu()
 
 test_ptwrite()
 {
-	[[ $(ptctl info --json | jq .ptwrite) == true ]] || skip 'this CPU has no PTWRITE'
+	[[ $(ptctl info --json) == *'"ptwrite": true'* ]] || skip 'this CPU has no PTWRITE'
 	ptctl record -o out --filter=main --ptwrite -- "$steps" 0 ptwrite
 	equals 1 "$(ptctl dump --show=ptwrite out | grep -c 123456789abcdef0)"
 	ptctl record -o out --filter=main -- "$steps" 0 ptwrite
@@ -216,7 +216,7 @@ test_ptwrite()
 # Nothing makes a CPU sleep on demand, so with power events this looks for PTB_POWER in the header.
 test_power_events_are_on_or_refused()
 {
-	if [[ $(ptctl info --json | jq .power) == true ]]; then
+	if [[ $(ptctl info --json) == *'"power": true'* ]]; then
 		ptctl record -o out --power -- "$steps"
 		(($(od -An -tu4 -j32 -N4 out) & 0x80))
 	else
@@ -255,12 +255,12 @@ test_errors_name_their_cause()
 	exits 1 'no permission' setpriv --reuid=65534 "$TMPDIR/ptctl" start
 	exits 1 CAP_PERFMON setpriv --bounding-set=-perfmon,-sys_admin ptctl start
 	exits 1 'none of the chosen CPUs' ptctl start --cpus=8000
-	exits 1 'in use by perf' perf record --no-bpf-event -BN -o data -e intel_pt//u --filter="filter main @ $steps" -- ptctl start
+	exits 1 'in use by perf' perf stat -e intel_pt//u -- ptctl start
 }
 
 test_too_many_ranges()
 {
-	(($(ptctl info --json | jq .address_ranges) < 4)) || skip 'this CPU has four ranges'
+	[[ $(ptctl info --json) != *'"address_ranges": 4'* ]] || skip 'this CPU has four ranges'
 	exits 1 'address ranges, and 4 are needed' ptctl start --filter={1,2,3,4}-9
 }
 

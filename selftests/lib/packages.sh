@@ -16,6 +16,7 @@ case $PTVM_KERNEL in
 esac
 
 release=$(<"$PTVM_CACHE/$PTVM_KERNEL/release")
+version=$(sed -n 's/^VERSION := //p' "$PTB_ROOT/Makefile")
 systems=$(mktemp -d)
 builder=$systems/builder # has the source, and whatever building it takes
 target=$systems/target	 # has the packages, and whatever they depend on
@@ -147,6 +148,8 @@ test_8_make_install_dkms_and_uninstall()
 	installed_files "$builder" >before
 	inside "$builder" "make -C /src install-dkms PREFIX=/opt/ptb
 		dkms status ptrace_branches | grep '$release.*installed'
+		dkms uninstall ptrace_branches/$version -k $release
+		dkms autoinstall -k $release
 		modinfo -k $release ptrace_branches
 		make -C /src uninstall PREFIX=/opt/ptb"
 	installed_files "$builder" | diff before -

@@ -196,6 +196,23 @@ test_snapshot_waits_for_a_trigger()
 	ptctl status | grep ', 1 snapshot,'
 }
 
+# The snapshot is larger than the pipe and ptctl's buffer, so the signal comes in the middle of it.
+test_an_interrupted_snapshot_is_cut_short()
+{
+	local status=0
+
+	mkfifo go pipe
+	(read -r <go && exec "$steps" 30000) &
+	ptctl start --pid=$! --flight
+	echo >go
+	wait $!
+	ptctl snapshot -o pipe &
+	{ head -c 1 && kill -INT $! && cat; } <pipe >out
+	wait $! || status=$?
+	equals 1 "$status"
+	exits 0 'cut short' calls_to 0 out
+}
+
 test_decoding_on_another_cpu()
 {
 	(($(nproc) > 1)) || skip 'there is one CPU'

@@ -77,7 +77,7 @@ test-programs: tools build/san/ptctl $(HOST_TESTS) $(GUEST_TESTS) $(TEST_DEPS)
 
 # The packages have to be there before anything is compiled, hence a second make.
 test-setup:
-	@scripts/install-packages demo test
+	@scripts/install-packages demo test $(filter debug,$(KERNEL))
 	@tools/ptvm/fetch linux perf
 	@$(MAKE) -s $(JOBS) test-programs
 

@@ -13,7 +13,8 @@ $(STRESS): $(patsubst %.c,build/obj/%.o,$(wildcard selftests/stress/*.c)) $(CAPT
 .PHONY: stress
 
 stress:
-	@scripts/install-packages demo test
+	@scripts/install-packages demo test debug
 	@$(MAKE) -s $(JOBS) $(STRESS) $(addprefix $(CAPTURE)/,faults progs/loop-0 progs/loop32)
 	tools/ptvm/ptvm --kernel debug --emulate --harsh --timeout $$((60 * $(MINUTES) + 3600)) \
 		selftests/stress/guest.sh $(MINUTES) $(SEED)
+	@echo "stress: no hang, no leak, and no report from the kernel"

@@ -5,8 +5,8 @@
  */
 #include "cpu.h"
 
-#if QEMU_PLUGIN_VERSION != 7
-#error "This plugin is written for version 7 of QEMU's plugin interface (QEMU 11.1)."
+#if QEMU_PLUGIN_VERSION < 7
+#error "This plugin needs version 7 of QEMU's plugin interface (QEMU 11.1)."
 #endif
 
 #define CR0_PROTECTED BIT(0)

@@ -29,7 +29,7 @@ fi
 
 for level in O0 O2; do
 	program=stacks-$level
-	for name in tail longjmp signals swapcontext switch-return switch-jump fork; do
+	for name in tail cold longjmp signals swapcontext switch-return switch-jump fork; do
 		record $program $name
 	done
 	for variant in '' -now -noplt -ibt -static; do

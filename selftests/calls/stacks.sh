@@ -55,6 +55,16 @@ test_tail_calls()
 	equals 1000 "$(ptctl calls "$recordings/stacks-O2.tail.ptb" | grep -c 'middle.*tail call')"
 }
 
+test_recursion_through_a_cold_part()
+{
+	check stacks .cold <<-END
+		1000 main cold hot_part hot_part hot_part inner probe
+		1000 main cold hot_part hot_part inner probe
+		1000 main cold hot_part inner probe
+		1 main probe
+	END
+}
+
 test_longjmp()
 {
 	check stacks .longjmp -static.longjmp -stripped.longjmp .kinds-longjmp <<-END

@@ -51,6 +51,20 @@ static KEEP void tail(void)
 	STAY();
 }
 
+/* A function that calls itself from its cold part, and jumps there again. */
+
+FUNCTION(hot_part, (long depth), "jmp .Lcold; .Lhot: ret");
+FUNCTION(cold_part, (void),
+	 "ud2; .Lcold: push %rdi; dec %rdi; jz 1f; call hot_part; 1: call inner;"
+	 "pop %rdi; jmp .Lhot");
+
+static KEEP void cold(void)
+{
+	for (int i = 0; i < ROUNDS; i++)
+		hot_part(3);
+	STAY();
+}
+
 /* longjmp(), also to a function that is on the stack more than once. */
 
 static jmp_buf target;
@@ -343,6 +357,7 @@ int main(int argc, char **argv)
 		{ "plain", plain, NULL },
 		{ "many", many, NULL },
 		{ "tail", tail, NULL },
+		{ "cold", cold, NULL },
 		{ "longjmp", jumps, NULL },
 		{ "signals", signals, NULL },
 		{ "indirect", indirect, NULL },

@@ -173,6 +173,28 @@ static bool rejoin_caller(struct ptb_stack *stack, const struct spot *spot)
 }
 
 /*
+ * Whether an outer call of the innermost frame's function is in this code, which is
+ * then that function's cold part.  A jump there stays in its frame, as any other.
+ */
+static bool is_own_cold_part(struct ptb_stack *stack, const struct spot *spot)
+{
+	const struct ptb_routine *own = stack->top->routine;
+
+	if (!(stack->top->flags & PTB_CALL_RECURSIVE))
+		return false;
+	for (const struct ptb_call *call = stack->calls; call < stack->top; call++) {
+		if (call->routine != own)
+			continue;
+		/* Without a symbol, a jump to its first byte has passed for a tail call. */
+		if (call->code == spot->routine ||
+		    (call[1].flags & PTB_CALL_TAIL && call[1].routine == spot->routine &&
+		     spot->routine->flags & PTB_FUNCTION_UNNAMED))
+			return true;
+	}
+	return false;
+}
+
+/*
  * The kernel stops tracing in one function and starts it again in another.  Both
  * were called, by way of some others, from a frame that is still on the stack.
  */
@@ -212,6 +234,8 @@ static bool find_frame(struct ptb_stack *stack, const struct spot *spot, enum ar
 		return false;
 	if (unwinder)
 		return bounded && unwind_to_code(stack, spot, unwinder);
+	if (arrival == BY_JUMP && bounded && is_own_cold_part(stack, spot))
+		return true;
 
 	if (arrival == BY_RETURN && in_kernel(spot->address) && !is_entry(spot)) {
 		if (!stack->top->site || !return_to_outer(stack, spot, arrival))

@@ -18,8 +18,6 @@
 #define MAX_FRAMES 64 /* that are listed; a recursive one counts once */
 #define MAX_INLINED 16
 #define RET_OPCODE 0xc3
-/* The report has no times, and each step of the clock takes room from the branches. */
-#define RESOLUTION_NS 100000
 
 static const char help[] =
 	"Usage: ptctl crash [OPTIONS] -- COMMAND...\n"
@@ -360,7 +358,7 @@ static void print_backtrace(struct crash *crash, const struct backtrace *trace)
 	if (trace->left_out)
 		printf("  (%u more)\n", trace->left_out);
 	else if (!trace->from_start)
-		puts("  (any further callers are from before the oldest branch that was kept, or a gap)");
+		puts("  (any further callers are older than the trace, or than its last gap)");
 }
 
 /* A return to an address that is not canonical faults before it is taken. */
@@ -471,7 +469,6 @@ static int run_command(struct crash *crash, struct config *config, struct saver 
 		fail_usage("standard output is for the report; give -o a file");
 	}
 	config->request.flags |= PTB_FLIGHT | PTB_USER;
-	config->request.time_resolution = RESOLUTION_NS;
 	config->request.triggers = 1U << PTB_TRIGGER_SIGNAL;
 	if (!run_session(config, saver, command, &status))
 		return status;

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../lib/symbols/table.h"
+#include "../lib/array.h"
 #include "device.h"
 #include "input.h"
 #include "ptctl.h"

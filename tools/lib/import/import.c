@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "../config.h"
-#include "../symbols/table.h"
+#include "../array.h"
 #include "decode/errata.h"
 #include "import.h"
 

@@ -7,22 +7,6 @@
 /* Of ranges around one address, so many are looked at. */
 #define MAX_NESTING 256
 
-bool ptb_reserve(void *array, size_t *capacity, size_t count, size_t item_size)
-{
-	size_t wanted = count + count / 2 + 8;
-	void *items;
-
-	if (count <= *capacity)
-		return true;
-	memcpy(&items, array, sizeof(items));
-	items = reallocarray(items, wanted, item_size);
-	if (!items)
-		return false;
-	memcpy(array, &items, sizeof(items));
-	*capacity = wanted;
-	return true;
-}
-
 u32 ptb_table_add_name(struct ptb_table *table, const char *name, size_t length, const char *suffix)
 {
 	size_t at = table->strings_size ?: 1, end;

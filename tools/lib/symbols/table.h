@@ -3,6 +3,7 @@
 #ifndef PTB_SYMBOLS_TABLE_H
 #define PTB_SYMBOLS_TABLE_H
 
+#include "../array.h"
 #include "decode/base.h"
 
 #define PTB_MAX_SYMBOLS (1U << 24)
@@ -29,9 +30,6 @@ struct ptb_table {
 	size_t strings_size, strings_capacity;
 	bool incomplete; /* something was left out, for a limit or for want of memory */
 };
-
-/* Makes room for @count items in *@array, a pointer to them.  On failure nothing changes. */
-bool ptb_reserve(void *array, size_t *capacity, size_t count, size_t item_size);
 
 /* Stores @name, followed by @suffix, for a symbol to refer to. */
 u32 ptb_table_add_name(struct ptb_table *table, const char *name, size_t length,

@@ -83,8 +83,8 @@ test_the_clock_is_stated()
 test_filters()
 {
 	equals null "$(figure "$recording" 0x4000 calls --tid 1)"
-	equals null "$(figure "$recording" 0x2000 calls --cpu 1)"
-	equals 1000 "$(figure "$recording" 0x4000 calls --cpu 1)"
+	equals null "$(figure "$recording" 0x2000 calls --cpus 1)"
+	equals 1000 "$(figure "$recording" 0x4000 calls --cpus 1)"
 	equals null "$(figure "$recording" 0x3000 calls --symbol '0x2*')"
 	equals 3 "$(figure "$recording" 0x2000 calls --time 9.5,12.5)"
 	equals 33000 "$(figure "$recording" 0x2000 total --time 9.5,12.5)"

@@ -151,7 +151,7 @@ def test_a_missing_file_is_named():
     result = Import(one_process("/nowhere/lib\033x.so").trace(psb(100) + visit()).save())
     assert NO_CODE in result.branches()[1]
     assert f"/nowhere/lib\\x1bx.so with build id {build_id(1).hex()}" in result.warnings
-    assert any("x.so" in line for line in result.dump("--show=errors").splitlines())
+    assert any("x.so" in line for line in result.dump("--show=gaps").splitlines())
 
 
 def test_another_build_is_not_used():

@@ -148,7 +148,7 @@ test_filters()
 {
 	[[ $(kinds --tid=9) == 'end lost' ]]
 	[[ $(kinds --pid=1-6,8) == lost ]]
-	[[ $(kinds --cpu=0,2) == 'end jcc ret async lost' ]]
+	[[ $(kinds --cpus=0,2) == 'end jcc ret async lost' ]]
 	[[ $(kinds --time=5.0000021,5.000003) == 'ptwrite end' ]]
 	[[ $(kinds --time=+2001ns,) == 'end jcc ret async lost' ]]
 	[[ $(kinds --time=,+1us) == 'begin call' ]]
@@ -159,7 +159,7 @@ test_filters()
 
 test_filters_leave_call_chains_whole()
 {
-	ptctl dump --cpu=2 --call-chain "$trace" | grep -A1 jcc | grep 'called at 1006 outer+0x6'
+	ptctl dump --cpus=2 --call-chain "$trace" | grep -A1 jcc | grep 'called at 1006 outer+0x6'
 }
 
 test_instructions()
@@ -169,7 +169,7 @@ test_instructions()
 	[[ $(instructions --every=3) == '1006 1015' ]]
 	[[ $(instructions --every=2 --skip=1 --tid=8) == '100f 1015 100b' ]]
 	[[ $(instructions --every=4us --tid=8) == '1000 1015' ]]
-	[[ $(kinds --show=instructions,ptwrite --cpu=1) == 'insn insn insn insn ptwrite insn' ]]
+	[[ $(kinds --show=instructions,ptwrite --cpus=1) == 'insn insn insn insn ptwrite insn' ]]
 }
 
 test_instructions_without_code()

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../lib/array.h"
@@ -14,19 +15,13 @@
 
 /* The kernel's highest limit for ids, which is also above any CPU's number. */
 #define MAX_ID (1U << 22)
-/* How long output may sit in its buffer while no input comes. */
+/* How long output may sit in its buffer. */
 #define FLUSH_MS 100
 
 enum verdict {
 	UNDECIDED,
 	WANTED,
 	UNWANTED
-};
-
-/* Ends with NULL, unless it is empty. */
-struct strings {
-	const char **items;
-	size_t count;
 };
 
 struct input_state {
@@ -37,8 +32,10 @@ struct input_state {
 
 	uint8_t *verdicts; /* by function id */
 	size_t nr_verdicts;
-	bool started;
-	uint64_t unverified;
+	bool started;	   /* a chunk has come, so the times are no longer relative */
+	bool chose_branches; /* some chunk with branches has passed the filters */
+	uint64_t unverified; /* branches */
+	uint64_t flushed_ms;
 };
 
 const struct ptb_frame input_tick = { .size = sizeof(input_tick) };
@@ -69,7 +66,7 @@ static void parse_ids(uint8_t **set, const char *option, const char *text, uint3
 	parse_list(option, text, max, add_id, *set);
 }
 
-static void add_string(struct strings *list, const char *text)
+void strings_add(struct strings *list, const char *text)
 {
 	list->items = need(reallocarray(list->items, list->count + 2, sizeof(*list->items)));
 	list->items[list->count++] = text;
@@ -88,8 +85,8 @@ bool input_option(struct input *input, int option, const char *argument)
 	case INPUT_TID:
 		parse_ids(&state->tids, "--tid", argument, MAX_ID);
 		return true;
-	case INPUT_CPU:
-		parse_ids(&state->cpus, "--cpu", argument, PTB_NO_CPU - 1);
+	case INPUT_CPUS:
+		parse_ids(&state->cpus, "--cpus", argument, PTB_NO_CPU - 1);
 		return true;
 	case INPUT_TIME:
 		if (!strchr(argument, ','))
@@ -98,13 +95,13 @@ bool input_option(struct input *input, int option, const char *argument)
 		state->time = argument;
 		return true;
 	case INPUT_SYMBOL:
-		add_string(&state->patterns, argument);
+		strings_add(&state->patterns, argument);
 		input->by_symbol = true;
 		return true;
 	case INPUT_BINARIES:
 		if (stat(argument, &status) || !S_ISDIR(status.st_mode))
 			fail_usage("--binaries: '%s' is not a folder", argument);
-		add_string(&state->folders, argument);
+		strings_add(&state->folders, argument);
 		return true;
 	}
 	return false;
@@ -224,6 +221,7 @@ static bool wants_chunk(struct input *input, const struct ptb_chunk *chunk)
 		input->selected = true;
 	if (!input->selected || chunk->frame.time > input->time_to)
 		return input->with_context;
+	state->chose_branches |= chunk->branches;
 	if (chunk->flags & PTB_CHUNK_UNVERIFIED)
 		state->unverified += chunk->branches;
 	return true;
@@ -257,6 +255,20 @@ static void show_progress(const struct input *input)
 	progress("Reading", done, total);
 }
 
+/* A rare line is not to wait for a full buffer, however steadily the input comes. */
+static void flush_if_due(struct input_state *state)
+{
+	struct timespec now;
+	uint64_t now_ms;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	if (now_ms - state->flushed_ms >= FLUSH_MS) {
+		state->flushed_ms = now_ms;
+		fflush(stdout);
+	}
+}
+
 const struct ptb_frame *input_next(struct input *input)
 {
 	const struct ptb_frame *frame;
@@ -266,6 +278,10 @@ const struct ptb_frame *input_next(struct input *input)
 		int result = ptb_reader_next_frame(input->reader, &frame, &error);
 
 		if (result > 0) {
+			/* The device gives frames in order of time, and may never end. */
+			if (input->live && frame->time > input->time_to && input->state->started)
+				break;
+			flush_if_due(input->state);
 			if (input->symbols)
 				ptb_symbols_feed(input->symbols, frame);
 			if (frame->size >= 1024)
@@ -317,6 +333,7 @@ bool input_wants_function(struct input *input, uint32_t id)
 			      input_wants_name(input, function->symbol);
 
 		state->verdicts[id] = wanted ? WANTED : UNWANTED;
+		input->symbol_matched |= wanted;
 	}
 	return state->verdicts[id] == WANTED;
 }
@@ -330,6 +347,8 @@ int input_close(struct input *input)
 	if (!ferror(stdout)) {
 		if (ptb_reader_warning(input->reader))
 			warning("%s", ptb_reader_warning(input->reader));
+		if (state->started && !state->chose_branches && (state->pids || state->tids || state->cpus))
+			warning("no branches in the chosen processes, threads or CPUs");
 		if (input->gaps)
 			warning("the trace has %" PRIu64 " gap%s", input->gaps,
 				input->gaps == 1 ? "" : "s");

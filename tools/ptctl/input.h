@@ -5,7 +5,7 @@
  *
  *	struct input input = {};
  *
- *	while ((option = getopt_long(..., options, NULL)) != -1)	// with INPUT_OPTIONS
+ *	while ((option = next_option(..., options, help)) != -1)	// with INPUT_OPTIONS
  *		if (!input_option(&input, option, optarg))
  *			...
  *	input_open(&input, argv[optind]);
@@ -26,7 +26,7 @@
 enum {
 	INPUT_PID = 0x1000,
 	INPUT_TID,
-	INPUT_CPU,
+	INPUT_CPUS,
 	INPUT_TIME,
 	INPUT_SYMBOL,
 	INPUT_BINARIES,
@@ -36,7 +36,7 @@ enum {
 #define INPUT_OPTIONS						\
 	{ "pid", required_argument, NULL, INPUT_PID },		\
 	{ "tid", required_argument, NULL, INPUT_TID },		\
-	{ "cpu", required_argument, NULL, INPUT_CPU },		\
+	{ "cpus", required_argument, NULL, INPUT_CPUS },	\
 	{ "time", required_argument, NULL, INPUT_TIME },	\
 	{ "symbol", required_argument, NULL, INPUT_SYMBOL },	\
 	{ "binaries", required_argument, NULL, INPUT_BINARIES }
@@ -45,15 +45,24 @@ enum {
 #define INPUT_HELP                                                                        \
 	"      --pid=LIST         only these processes, as in 7,20-25\n"                  \
 	"      --tid=LIST         only these threads\n"                                   \
-	"      --cpu=LIST         only these CPUs\n"                                      \
+	"      --cpus=LIST        only these CPUs\n"                                      \
 	"      --time=FROM,TO     only this time: seconds as dump prints them, or\n"      \
 	"                         +DURATION from the start; either side may be empty\n"   \
 	"      --symbol=PATTERN   only functions that match this glob; may be repeated\n" \
-	"      --binaries=FOLDER  look here too for binaries and debug files; likewise\n"
+	"      --binaries=FOLDER  also look here for binaries and debug files;\n" \
+	"                         may be repeated\n"
+
+/* The values of an option that may be repeated. */
+struct strings {
+	const char **items; /* ends with NULL, unless it is NULL; for the owner to free */
+	size_t count;
+};
+
+void strings_add(struct strings *list, const char *text);
 
 struct input {
 	/* Set these before input_open(), if at all. */
-	bool with_context; /* also hand out what --cpu and --time leave out, to keep stacks right */
+	bool with_context; /* also hand out what --cpus and --time leave out, for the stacks */
 	bool without_names; /* the command needs none; @symbols is then NULL unless filtered by */
 	bool prints_as_it_goes; /* no progress is then shown among its output */
 	int tick_ms; /* live: input_next() gives &input_tick when nothing came for so long */
@@ -66,6 +75,7 @@ struct input {
 	bool failed;	/* input_next() ended on an error, and has said so */
 	bool selected;	/* the latest frame is on a chosen CPU; always so unless @with_context */
 	bool by_symbol; /* there is a --symbol */
+	bool symbol_matched; /* input_wants_function() has found a function for it */
 	uint64_t time_from, time_to; /* inclusive; known once a chunk has been handed out */
 	uint64_t gaps;		     /* add those that you meet: input_close() reports them */
 
@@ -78,7 +88,7 @@ extern const struct ptb_frame input_tick;
 /* Returns false if @option is not one of INPUT_OPTIONS. */
 bool input_option(struct input *input, int option, const char *argument);
 
-/* @path is as for ptb_reader_open().  When live, the first SIGINT or SIGTERM ends the input. */
+/* @path is as for ptb_reader_open().  Live input ends with --time, or at SIGINT or SIGTERM. */
 void input_open(struct input *input, const char *path);
 
 /*
@@ -100,7 +110,7 @@ bool input_wants_name(const struct input *input, const char *name);
 /* Ends the program, naming @what, if branches were left out: the code between is not known. */
 void input_need_all_kinds(const struct input *input, const char *what);
 
-/* Warns of gaps and of a recording cut short, frees everything, and gives the exit status. */
+/* Warns of what the result lacks, frees everything, and gives the exit status. */
 int input_close(struct input *input);
 
 #endif

@@ -5,6 +5,8 @@
 #include <linux/ptrace_branches.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define DELETED " (deleted)"
+#define MAX_VDSO_SIZE (64 << 10)
 
 struct search {
 	const struct ptb_wanted *wanted;
@@ -114,7 +117,8 @@ static bool is_right_half(Elf *elf, bool for_debug)
 	return for_debug ? has_names || !has_code : has_code || !has_hollow_code;
 }
 
-__attribute__((__format__(__printf__, 2, 3))) static void try(struct search *search,
+/* Takes this file if it is the first that fits.  Returns a negative errno if it did not open. */
+__attribute__((__format__(__printf__, 2, 3))) static int try(struct search *search,
 							      const char *format, ...)
 {
 	va_list arguments;
@@ -122,15 +126,12 @@ __attribute__((__format__(__printf__, 2, 3))) static void try(struct search *sea
 	int fd;
 
 	if (search->result >= 0)
-		return;
+		return 0;
 	va_start(arguments, format);
 	fd = open_regular(format, arguments);
 	va_end(arguments);
-	if (fd < 0) {
-		if (search->result == -ENOENT && !strcmp(format, "%s"))
-			search->result = fd;
-		return;
-	}
+	if (fd < 0)
+		return fd;
 
 	elf = ptb_open_elf(fd, ELF_C_READ);
 	if (!ptb_has_build_id(elf, search->wanted))
@@ -140,6 +141,7 @@ __attribute__((__format__(__printf__, 2, 3))) static void try(struct search *sea
 	elf_end(elf);
 	if (search->result != fd)
 		close(fd);
+	return 0;
 }
 
 /* Where "perf record" and "perf buildid-cache" keep copies. */
@@ -158,7 +160,7 @@ int ptb_find_binary(const struct ptb_wanted *wanted)
 	struct search search = begin_search(wanted, false);
 	const char *path = wanted->path;
 	bool is_file = path[0] != '[';
-	int length = strlen(path);
+	int length = strlen(path), failure = 0;
 
 	/* With a build id to check, any place is safe to try, and the name need not be exact. */
 	if (wanted->build_id_size && length > (int)strlen(DELETED) &&
@@ -184,12 +186,13 @@ int ptb_find_binary(const struct ptb_wanted *wanted)
 		}
 	}
 	if (is_file)
-		try(&search, "%s", path);
+		failure = try(&search, "%s", path);
 	if (wanted->build_id_size) {
 		try(&search, "%.*s", is_file ? length : 0, path);
 		try_perf_cache(&search, is_file ? "elf" : "vdso");
 	}
-	return search.result;
+	/* Of all the places, the user wants to hear about the recorded one. */
+	return search.result == -ENOENT && failure ? failure : search.result;
 }
 
 int ptb_find_debug_file(const struct ptb_wanted *wanted, const char *link)
@@ -218,6 +221,55 @@ int ptb_find_debug_file(const struct ptb_wanted *wanted, const char *link)
 	}
 	try_perf_cache(&search, "debug");
 	return search.result;
+}
+
+static ssize_t read_process(const struct ptb_wanted *wanted, void *buffer, size_t size)
+{
+	char path[32];
+	ssize_t done;
+	int fd;
+
+	if (wanted->end - wanted->start < size)
+		size = wanted->end - wanted->start;
+	snprintf(path, sizeof(path), "/proc/%d/mem", wanted->pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -1;
+	done = pread(fd, buffer, size, wanted->start);
+	close(fd);
+	return done;
+}
+
+int ptb_copy_vdso(const struct ptb_wanted *wanted, bool live)
+{
+	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	const void *bytes = own;
+	char theirs[MAX_VDSO_SIZE];
+	ssize_t size = 0;
+	bool same;
+	Elf *elf;
+	int fd;
+
+	if (live && wanted->start <= U32_MAX) {
+		bytes = theirs;
+		size = read_process(wanted, theirs, sizeof(theirs));
+	} else if (own && (live || wanted->build_id_size)) {
+		/* All 64-bit processes of a kernel have the same one. */
+		size = own->e_shoff + own->e_shnum * own->e_shentsize;
+	}
+	if (size <= 0)
+		return -ENOENT;
+
+	fd = memfd_create("vdso", MFD_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	elf = write(fd, bytes, size) == size ? ptb_open_elf(fd, ELF_C_READ) : NULL;
+	same = elf && ptb_has_build_id(elf, wanted);
+	elf_end(elf);
+	if (same)
+		return fd;
+	close(fd);
+	return -ENOENT;
 }
 
 /* The last number of "NSpid:" is what the process calls itself. */

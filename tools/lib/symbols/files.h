@@ -38,6 +38,12 @@ int ptb_find_binary(const struct ptb_wanted *wanted);
 /* @link is a name to try beside the binary, or NULL.  The build id must be known. */
 int ptb_find_debug_file(const struct ptb_wanted *wanted, const char *link);
 
+/*
+ * A file in memory with the vDSO, as a descriptor or a negative errno.  A 32-bit one
+ * can be had only from its process, which must be @live.
+ */
+int ptb_copy_vdso(const struct ptb_wanted *wanted, bool live);
+
 /* What a JIT wrote about process @pid, which may be in a container if it is @live. */
 int ptb_find_perf_map(s32 pid, bool live);
 

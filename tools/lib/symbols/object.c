@@ -4,7 +4,6 @@
 #include <search.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -127,31 +126,13 @@ static Elf *begin_elf(const struct ptb_object *object, Elf_Cmd how)
 				 elf_memory((char *)object->bytes, object->size);
 }
 
-/* Every 64-bit process of a kernel has the same vDSO, so this program's own may do. */
-static int copy_own_vdso(const struct ptb_object *object)
+static int find_file(const struct ptb_object *object, const struct ptb_wanted *wanted)
 {
-	const Elf64_Ehdr *header = (void *)getauxval(AT_SYSINFO_EHDR);
-	const struct ptb_wanted *wanted = &object->wanted;
-	ssize_t size;
-	bool same;
-	Elf *elf;
-	int fd;
+	int fd = -ENOENT;
 
-	if (!header ||
-	    (!wanted->build_id_size && (!object->owner->options.live || wanted->start <= U32_MAX)))
-		return -ENOENT;
-	fd = memfd_create("vdso", MFD_CLOEXEC);
-	if (fd < 0)
-		return -errno;
-
-	size = header->e_shoff + header->e_shnum * header->e_shentsize;
-	elf = write(fd, header, size) == size ? ptb_open_elf(fd, ELF_C_READ) : NULL;
-	same = elf && ptb_has_build_id(elf, wanted);
-	elf_end(elf);
-	if (same)
-		return fd;
-	close(fd);
-	return -ENOENT;
+	if (!strcmp(wanted->path, "[vdso]"))
+		fd = ptb_copy_vdso(wanted, object->owner->options.live);
+	return fd >= 0 ? fd : ptb_find_binary(wanted);
 }
 
 static bool use_carried(struct ptb_object *object)
@@ -192,9 +173,7 @@ static bool open_object(struct ptb_object *object)
 		if (object->missing || ptb_object_is_anonymous(object))
 			return false;
 		if (!use_carried(object)) {
-			object->fd = ptb_find_binary(&object->wanted);
-			if (object->fd < 0 && !strcmp(object->path, "[vdso]"))
-				object->fd = copy_own_vdso(object);
+			object->fd = find_file(object, &object->wanted);
 			if (object->fd < 0) {
 				warn_missing(object, -object->fd);
 				object->missing = true;
@@ -235,7 +214,7 @@ struct ptb_object *ptb_object_get(struct ptb_objects *objects, const struct ptb_
 	new->wanted = wanted;
 
 	/* One path may be several files, in containers or over time. */
-	if (live && !id_size && !ptb_object_is_anonymous(new)) {
+	if (live && !id_size && new->path[0] == '/' && !ptb_object_is_anonymous(new)) {
 		fd = ptb_find_binary(&wanted);
 		if (fd >= 0 && !fstat(fd, &status)) {
 			new->device = status.st_dev;
@@ -253,7 +232,7 @@ struct ptb_object *ptb_object_get(struct ptb_objects *objects, const struct ptb_
 		object->users++;
 		/* Open it now: the process, and with it the way into its container, may soon go. */
 		if (live && id_size && !object->is_open && (!object->loaded || object->missing))
-			fd = ptb_find_binary(&wanted);
+			fd = find_file(object, &wanted);
 	}
 
 	if (fd >= 0 && object && !object->is_open) {

@@ -38,7 +38,7 @@ struct ptb_object {
 	struct ptb_segments segments;
 	struct ptb_table table;
 
-	/* While it is open. */
+	/* While it is open, which at most PTB_MAX_OPEN_OBJECTS are. */
 	bool is_open;
 
 	TAILQ_ENTRY(ptb_object) link;

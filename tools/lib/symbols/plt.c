@@ -8,6 +8,7 @@
 
 /* A stub takes one or two of these. */
 #define STUB_UNIT 8
+/* Of stubs, and of relocations.  A file could otherwise list the same bytes without end. */
 #define MAX_PLT_SECTIONS 8
 
 struct plt {
@@ -146,7 +147,7 @@ static void read_stubs(struct ptb_table *table, const struct plt *plt, const Elf
 void ptb_read_plt(struct ptb_table *table, Elf *elf, const struct ptb_table *resolvers)
 {
 	struct plt plt = { .elf = elf };
-	int budget = 2 * MAX_PLT_SECTIONS;
+	int budget = MAX_PLT_SECTIONS;
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
 	const char *name;
@@ -155,7 +156,7 @@ void ptb_read_plt(struct ptb_table *table, Elf *elf, const struct ptb_table *res
 	plt.is_i386 = gelf_getehdr(elf, &file) && file.e_machine == EM_386;
 	while (ptb_next_section(elf, &section, &header, &name)) {
 		if ((header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
-		    (header.sh_flags & SHF_ALLOC) && budget-- > MAX_PLT_SECTIONS)
+		    (header.sh_flags & SHF_ALLOC) && budget-- > 0)
 			read_targets(&plt, section, &header, resolvers);
 		if (!strcmp(name, ".got.plt") || (!strcmp(name, ".got") && !plt.got))
 			plt.got = header.sh_addr;

@@ -157,7 +157,15 @@ const struct ptb_mapping *ptb_process_find_map(const struct ptb_process *process
 	return i < process->nr_maps && process->maps[i].start <= address ? &process->maps[i] : NULL;
 }
 
-/* Needs room for two more maps, since one may be split. */
+/* For two more maps, since a new one may split another. */
+static bool make_room(struct ptb_process *process)
+{
+	if (process->nr_maps >= PTB_MAX_MAPS)
+		return false;
+	return ptb_reserve(&process->maps, &process->maps_capacity, process->nr_maps + 2,
+			   sizeof(*process->maps));
+}
+
 static void insert_map(struct ptb_process *process, const struct ptb_mapping *new)
 {
 	size_t first = search_maps(process, new->start), end = first, count = 0;
@@ -198,14 +206,13 @@ void ptb_processes_add_map(struct ptb_processes *all, const struct ptb_map *map)
 		return;
 
 	new.object = ptb_object_get(&all->objects, map);
+	/* A map that is only repeated leaves the cached places valid. */
 	if (new.object && old && old->object == new.object && old->end >= new.end &&
 	    old->offset - old->start == new.offset - new.start && old->object->loaded) {
 		ptb_object_put(new.object);
 		return;
 	}
-	if (new.object &&
-	    process->nr_maps < PTB_MAX_MAPS &&ptb_reserve(&process->maps, &process->maps_capacity,
-							  process->nr_maps + 2, sizeof(new))) {
+	if (new.object && make_room(process)) {
 		insert_map(process, &new);
 		return;
 	}

@@ -12,7 +12,7 @@
 #include "process.h"
 
 #define SECOND 1000000000ULL
-/* A long live list is read again only after so many times as long as it took to read. */
+/* Reading a live list of LONG_LIST symbols again and again takes 1 / REREAD_FACTOR of the time. */
 #define LONG_LIST 1000
 #define REREAD_FACTOR 20
 
@@ -21,7 +21,8 @@ struct state {
 	struct ptb_processes all;
 	s32 pid;
 	struct ptb_process *process; /* of @pid */
-	u64 chunks;
+	u64 chunks; /* fed so far */
+	/* A cached place holds while its process keeps its layout, which a change of maps ends. */
 	u64 last_layout;
 	u64 first_valid_layout;
 	u64 provisional_until; /* live: when to drop cached answers that a list may have outgrown */
@@ -313,7 +314,7 @@ static void read_kallsyms(struct state *state)
 		return;
 
 	ptb_warn(&state->all.objects, "no names for the kernel: %s",
-		 list->table.count ? "it is not the one that is running, or has been restarted" :
+		 list->table.count ? "the recording has not brought them, and is from another boot" :
 				     "/proc/kallsyms shows no addresses to this user");
 	ptb_table_clear(&list->table);
 	list->fresh_until = U64_MAX;
@@ -372,8 +373,9 @@ static const struct ptb_mapping *find_map(struct state *state, u64 address)
 		       ptb_process_find_map(&state->all.shared, address);
 }
 
-static struct ptb_location look_up(struct state *state, u64 address)
+struct ptb_location ptb_symbols_locate(struct ptb_symbols *symbols, uint64_t address)
 {
+	struct state *state = state_of(symbols);
 	const struct ptb_mapping *map = find_map(state, address);
 	struct ptb_location location = { .address = address, .file_offset = address };
 	struct ptb_object *object = map ? map->object : NULL;
@@ -410,14 +412,9 @@ static struct ptb_location look_up(struct state *state, u64 address)
 	return location;
 }
 
-struct ptb_location ptb_symbols_locate(struct ptb_symbols *symbols, uint64_t address)
-{
-	return look_up(state_of(symbols), address);
-}
-
 struct ptb_place ptb_symbols_place_slow(struct ptb_symbols *symbols, uint64_t address)
 {
-	struct ptb_location location = look_up(state_of(symbols), address);
+	struct ptb_location location = ptb_symbols_locate(symbols, address);
 	const struct ptb_function *function = location.function;
 	struct ptb_place place = {
 		.function = function->id,

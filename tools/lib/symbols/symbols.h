@@ -5,6 +5,7 @@
  *
  * Names and paths come from the traced program and may hold any byte but zero.
  * Nothing here fails: what cannot be named is unknown, and a warning says why.
+ * A struct ptb_symbols, and all that it gives out, is for one thread at a time.
  */
 #ifndef PTB_SYMBOLS_H
 #define PTB_SYMBOLS_H

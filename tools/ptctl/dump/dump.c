@@ -14,17 +14,19 @@ static const char help[] =
 	"Options:\n"
 	"      --format=FORMAT    text (the default), plain (FROM TO KIND), json or perf\n"
 	"      --show=LIST        any of branches, calls, returns, instructions,\n"
-	"                         transactions, ptwrite, power, state and errors;\n"
-	"                         by default all but instructions\n"
+	"                         transactions, ptwrite, power, state (changes of mode)\n"
+	"                         and gaps (errors and losses); by default all but\n"
+	"                         instructions\n"
 	"      --every=N          one instruction in N of each thread, or one in a\n"
 	"                         time such as 10us\n"
-	"      --call-chain[=N]   add the call chain, up to N deep (16)\n"
-	"      --last-branches[=N]  add the thread's last N branches (64)\n"
-	"      --skip=N           leave out the first N\n"
+	"      --call-chain[=N]   add the calls that led here, up to N (16)\n"
+	"      --last-branches[=N]\n"
+	"                         add the thread's last N branches (64)\n"
+	"      --skip=N           leave out the first N branches, instructions or events\n"
 	"      --lines            add source lines and inlined functions\n"
-	"      --fields=LIST      perf's columns: comm, pid, tid, cpu, time, period,\n"
-	"                         event, flags, synth, ip, addr, sym, symoff, dso\n"
-	"      --ns               perf's times in nanoseconds\n" INPUT_HELP "\n"
+	"      --fields=LIST      for --format=perf, any of comm, pid, tid, cpu, time,\n"
+	"                         period, event, flags, synth, ip, addr, sym, symoff, dso\n"
+	"      --ns               for --format=perf, times in nanoseconds\n" INPUT_HELP "\n"
 	"Examples:\n"
 	"  ptctl dump ls.ptb | less\n"
 	"  ptctl dump --show=calls --symbol='malloc*' --call-chain ls.ptb\n"
@@ -49,7 +51,7 @@ static const char *const show_names[NR_SHOWS] = {
 	[SHOW_PTWRITE] = "ptwrite",
 	[SHOW_POWER] = "power",
 	[SHOW_STATE] = "state",
-	[SHOW_ERRORS] = "errors",
+	[SHOW_GAPS] = "gaps",
 };
 
 static const char *const field_names[NR_FIELDS] = {
@@ -160,11 +162,11 @@ static void parse_options(struct dump *dump, int argc, char **argv)
 
 static void settle_options(struct dump *dump)
 {
-	u32 branches = BIT(SHOW_BRANCHES) | BIT(SHOW_CALLS) | BIT(SHOW_RETURNS) | BIT(SHOW_ERRORS);
+	u32 branches = BIT(SHOW_BRANCHES) | BIT(SHOW_CALLS) | BIT(SHOW_RETURNS) | BIT(SHOW_GAPS);
 	struct walk_options *walk = &dump->walk;
 
 	if (walk->every)
-		walk->show = (walk->show ?: BIT(SHOW_ERRORS)) | BIT(SHOW_INSTRUCTIONS);
+		walk->show = (walk->show ?: BIT(SHOW_GAPS)) | BIT(SHOW_INSTRUCTIONS);
 	if (dump->format == FORMAT_PLAIN &&
 	    ((walk->show & ~branches) || walk->chain || walk->history || dump->printer.lines))
 		fail_usage("--format=plain has only branches and gaps, without names");
@@ -175,12 +177,12 @@ static void settle_options(struct dump *dump)
 		walk->show = dump->format == FORMAT_PLAIN ? branches : ~(u32)BIT(SHOW_INSTRUCTIONS);
 	if (dump->format == FORMAT_PERF) {
 		walk->show &= ~BIT(SHOW_STATE);
-		walk->return_addresses = true;
+		walk->perf_chains = true;
 	}
 
 	dump->input.prints_as_it_goes = true;
 	dump->input.without_names = dump->format == FORMAT_PLAIN;
-	dump->input.with_context = walk->chain || walk->history || walk->every;
+	dump->input.with_context = walk->chain || walk->history || (walk->show & BIT(SHOW_INSTRUCTIONS));
 }
 
 static void set_up_printer(struct dump *dump)
@@ -225,6 +227,8 @@ int cmd_dump(int argc, char **argv)
 	} else {
 		walk_input(&dump.walk, &dump.printer);
 	}
+	if (input->by_symbol && !input->symbol_matched && !ferror(stdout))
+		warning("no function of that name ran; an inlined one has no branches of its own");
 	printer_clear(&dump.printer);
 	return input_close(input);
 }

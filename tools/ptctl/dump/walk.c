@@ -32,7 +32,7 @@ struct walk {
 	struct thread *thread;
 	u64 unreadable; /* runs whose instructions are unknown */
 
-	u64 chain[MAX_CHAIN];
+	u64 chain[1 + MAX_CHAIN];
 	struct edge history[MAX_HISTORY];
 };
 
@@ -102,7 +102,7 @@ static u64 chain_address(const struct walk *walk, const struct ptb_call *call)
 {
 	struct ptb_insn insn;
 
-	if (!walk->options.return_addresses || !call->site)
+	if (!walk->options.perf_chains || !call->site)
 		return call->site;
 	if (call->flags & PTB_CALL_TAIL)
 		return 0;
@@ -119,10 +119,12 @@ static void add_surroundings(struct walk *walk, struct sample *sample)
 	size_t ring = walk->options.history;
 
 	if (walk->stacks) {
+		size_t limit = walk->options.chain + !walk->options.perf_chains;
+
 		sample->chain = walk->chain;
 		walk->chain[sample->chain_size++] = sample->entry.from;
 		for (u32 i = walk->stack ? walk->stack->depth : 0;
-		     i-- && sample->chain_size < walk->options.chain;) {
+		     i-- && sample->chain_size < limit;) {
 			u64 address = chain_address(walk, &walk->stack->calls[i]);
 
 			if (address)
@@ -190,6 +192,9 @@ static void walk_instructions(struct walk *walk, const struct ptb_entry *context
 
 		if (!insn.size || end - address > MAX_RUN) {
 			walk->unreadable++;
+			/* This one instruction is known, and keeps samples by time unbiased. */
+			if (walk->options.every_time)
+				count_instruction(walk, context, address);
 			return;
 		}
 		count_instruction(walk, context, address);
@@ -246,7 +251,7 @@ static void take_gap(struct walk *walk, const struct sample *sample)
 	if (!walk->input->selected || !input_wants_time(walk->input, sample->entry.time))
 		return;
 	walk->input->gaps++;
-	if (shows(walk, SHOW_ERRORS))
+	if (shows(walk, SHOW_GAPS))
 		walk->printer->print(walk->printer, sample);
 }
 
@@ -340,7 +345,7 @@ void walk_input(const struct walk_options *options, struct printer *printer)
 	}
 
 	if (walk.unreadable && !ferror(stdout))
-		warning("the instructions of %llu runs are left out, as their code is in no file at hand",
+		warning("instructions are not counted where no file holds the code, as in the kernel or a JIT; straight runs left out: %llu",
 			walk.unreadable);
 	ptb_stacks_free(walk.stacks);
 	tdestroy(walk.threads, free);

@@ -17,7 +17,7 @@ enum show {
 	SHOW_PTWRITE,
 	SHOW_POWER,
 	SHOW_STATE,
-	SHOW_ERRORS,
+	SHOW_GAPS,
 	NR_SHOWS,
 };
 
@@ -28,7 +28,7 @@ struct walk_options {
 	u64 skip;	       /* samples, other than gaps */
 	size_t chain;	       /* 0 for none */
 	size_t history;	       /* likewise */
-	bool return_addresses; /* chains are as the real stack has them, without tail calls */
+	bool perf_chains; /* return addresses, no tail calls, and the sample's own address counts */
 };
 
 /* Prints the whole of @printer's input. */

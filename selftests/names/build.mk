@@ -3,3 +3,8 @@
 HOST_TESTS += $(addprefix selftests/names/,symbols.sh dump.sh recorded.sh) build/selftests/names/tables
 GUEST_TESTS += selftests/names/live.sh
 TEST_DEPS += $(addprefix build/selftests/names/,forge fuzz_image progs/elusive)
+TEST_DEPS += build/selftests/names/progs/clock32
+
+build/selftests/names/progs/clock32: selftests/names/progs/clock32.c
+	@mkdir -p $(@D)
+	$(CC) -m32 -O1 -nostdlib -o $@ $< /usr/lib32/libc.so.6

@@ -157,9 +157,16 @@ test_filters()
 	[[ $(kinds --skip=5) == 'ret async lost' ]]
 }
 
+test_filters_that_match_nothing_say_so()
+{
+	ptctl dump --tid=99 "$trace" 2>&1 | grep 'no branches in the chosen'
+	ptctl dump --symbol=other "$trace" 2>&1 | grep 'no function of that name'
+	ptctl dump --tid=8 --symbol=inner "$trace" 2>&1 | lacks 'warning: no'
+}
+
 test_filters_leave_call_chains_whole()
 {
-	ptctl dump --cpus=2 --call-chain "$trace" | grep -A1 jcc | grep 'called at 1006 outer+0x6'
+	ptctl dump --cpus=2 --call-chain=1 "$trace" | grep -A1 jcc | grep 'called at 1006 outer+0x6'
 }
 
 test_instructions()
@@ -174,8 +181,39 @@ test_instructions()
 
 test_instructions_without_code()
 {
-	grep -v ^map "$work/script" | forge | ptctl dump --show=instructions - 2>warnings | lacks insn
-	grep 'runs are left out' warnings
+	grep -v ^map "$work/script" | forge >trace
+	ptctl dump --show=instructions trace 2>warnings | lacks insn
+	grep 'no file holds the code' warnings
+	[[ $(trace=trace instructions --every=4us --tid=8) == '1000 1015' ]]
+}
+
+# 0x40 is an instruction in 32-bit code, and a prefix in 64-bit code.
+test_mode_from_a_cpu_that_is_left_out()
+{
+	printf '\x40\x40\x90\xc3' >raw
+	forge >trace <<-END
+		map 7 0x1000 0x1000 0 - $PWD/raw
+		chunk 0 0 7 7 0 0
+		event 9 0 32
+		chunk 1 0 7 7 0x1000 0
+		ret 0x1003 0x2000
+	END
+	[[ $(trace=trace instructions --show=instructions --cpus=1) == '1000 1001 1002 1003' ]]
+}
+
+# The input never pauses for long, and never ends.
+test_rare_lines_come_at_once()
+{
+	seq 1000 | visit 9 0 | forge | head -c -16 >filler
+	forge <"$work/script" | head -c -16 >start
+	ptctl dump --tid=8 - < <(
+		cat start
+		while [[ ! -s output ]] && ((SECONDS < 600)); do
+			tail -c "+$(($(od -An -N4 -tu4 filler) + 1))" filler
+		done
+		[[ ! -s output ]] || touch seen
+	) >output
+	[[ -e seen ]]
 }
 
 test_refusals()
@@ -200,7 +238,7 @@ test_failed_export_keeps_the_old_file()
 	echo precious >old
 	cp "$trace" trace
 	refuses 'build it with -g' ptctl export lcov -o old trace
-	refuses 'matches' ptctl export bolt --object=other -o old trace
+	refuses 'matches' ptctl export bolt --binary=other -o old trace
 	refuses 'recording' ptctl export bolt -o old "$work/script"
 	refuses 'the recording itself' ptctl export bolt -o trace trace
 	grep -x precious old

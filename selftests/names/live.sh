@@ -38,7 +38,7 @@ watch_live()
 	read -r _ <answers
 	trap 'ptctl stop >/dev/null 2>&1' EXIT
 	ptctl start --pid $pid --lossless ${start_options:+"$start_options"}
-	ptctl dump --symbol={first,second,run_jit,\*gettime,\*mprotect,\*elusive,ptb_\*} \
+	ptctl dump --symbol={first,second,run_jit,\*gettime\*,\*mprotect,\*elusive,ptb_\*} \
 		>output 2>warnings 3>&- &
 }
 
@@ -86,6 +86,38 @@ test_recording_outlasts_its_container()
 	grep -F ' run_jit+0x0 (inside)' output
 	grep -F ' first+0x0 ([jit])' output
 	grep -F 'clock_gettime+0x0 ([vdso])' output
+}
+
+test_32_bit_vdso()
+{
+	watch_live "$built/progs/clock32"
+	echo >&3
+	wait_for 'clock_gettime+0x0 (libc.so.6)'
+	wait_for 'clock_gettime64+0x0 ([vdso])'
+	end_live
+}
+
+# Its vDSO can be copied only while it lives, so it waits until the recording has that.
+test_recording_carries_a_32_bit_vdso()
+{
+	mkfifo orders
+	ptctl record -o trace -- "$built/progs/clock32" <orders &
+	exec 3>orders
+	echo >&3
+	refresh='ptctl dump --symbol="*gettime64" trace' wait_for '+0x0 ([vdso])'
+	exec 3>&-
+	wait $!
+	ptctl dump --symbol='*gettime64' trace | grep -F '+0x0 ([vdso])'
+}
+
+test_live_read_ends_with_its_time()
+{
+	while sleep 0.1; do :; done &
+	pid=$!
+	trap 'kill $pid; ptctl stop >/dev/null 2>&1' EXIT
+	ptctl start --pid $pid
+	timeout 120 ptctl dump --format=plain --time=,+1ms >output
+	[[ -s output ]]
 }
 
 test_live_kernel_module_and_bpf()

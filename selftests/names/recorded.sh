@@ -4,13 +4,14 @@
 # shellcheck source=selftests/names/common.sh
 . "$PTB_ROOT/selftests/names/common.sh"
 
-source=$sources/subject.c
+source=$(realpath "$sources/subject.c")
 perf=$PTVM_CACHE/perf/bin/perf
 export HOME=$work
 
 gcc -g -O0 -o plain "$source" || exit
 gcc -g -O2 -Wl,-q -o tuned "$source" || exit
 gcc -g -O2 -Wl,-q -no-pie -o fixed "$source" || exit
+gcc -g -O2 -fno-exceptions -o tangle "$sources/../progs/tangle.cc" || exit
 gcc -O1 -static -o static "$source" || exit
 gcc -g -O0 --coverage -c -o counted.o "$source" && gcc --coverage -o counted counted.o || exit
 ./counted >result && gcov -b -c -t counted.o >counted.gcov || exit
@@ -18,7 +19,7 @@ gcc -g -O0 --coverage -c -o counted.o "$source" && gcc --coverage -o counted cou
 # perf counts instructions for each CPU, not for each thread, so its program stays on one.
 # shellcheck disable=SC2016
 "$PTB_ROOT/tools/ptvm/ptvm" --timeout 300 sh -ec '
-	for program in plain tuned fixed; do
+	for program in plain tuned fixed tangle; do
 		ptctl record -o $program.ptb -- ./$program
 	done
 	ptctl record -o twice.ptb -- sh -c "./plain; ./plain"
@@ -35,7 +36,7 @@ gcov_lines()
 
 lcov_lines()
 {
-	ptctl export lcov --object=plain "$work/$1" | awk -F'[:,]' '$1 == "DA" { print $2, $3 }'
+	ptctl export lcov --binary=plain "$work/$1" | awk -F'[:,]' '$1 == "DA" { print $2, $3 }'
 }
 
 # gcov has no count for some lines with code, such as a closing brace.
@@ -59,7 +60,7 @@ test_processes_add_up()
 test_functions_agree_with_gcov()
 {
 	awk '$1 == "function" { print "FNDA:" $4 "," $2 }' "$work/counted.gcov" | sort >expected
-	ptctl export lcov --object=plain "$work/plain.ptb" | grep ^FNDA | sort >actual
+	ptctl export lcov --binary=plain "$work/plain.ptb" | grep ^FNDA | sort >actual
 	# gcov counts after inlining those that must be inlined.  Case 3 comes up 14 times.
 	same <(printf 'FNDA:14,%s\n' innermost middle | sort -u - expected) actual
 }
@@ -69,26 +70,76 @@ test_branches_agree_with_gcov()
 {
 	awk -F: '/^branch/ { split($0, word, " "); if (text !~ /switch/) print line, word[4] + 0 }
 		 $2 + 0 { line = $2 + 0; text = $3 }' "$work/counted.gcov" | sort >expected
-	ptctl export lcov --object=plain "$work/plain.ptb" |
+	ptctl export lcov --binary=plain "$work/plain.ptb" |
 		awk -F'[:,]' '$1 == "BRDA" { print $2, $5 + 0 }' | only_lines_of expected | sort >actual
 	same expected actual
 }
 
-test_lcov_reads_it()
+# What lcov 2 demands, for machines that have lcov 1: a function ran if and only if a line
+# between its own and the next function's did.
+functions_agree_with_lines()
 {
-	local program lines hit with_branches=(--branch-coverage)
+	awk -F'[:,]' '
+		$1 == "FN" { if ($3 in line) bad = 1; line[$3] = $2 }
+		$1 == "FNDA" { calls[line[$3]] += $2 }
+		$1 == "DA" { if ($2 in calls) start = $2; ran[start] += $3 }
+		$1 == "end_of_record" {
+			for (start in calls)
+				if (!calls[start] != !ran[start])
+					bad = 1
+			delete line; delete calls; delete ran; start = 0
+		}
+		END { exit bad }' "$1"
+}
+
+# lcov_accepts RECORDING OPTION...: leaves the export in "info".
+lcov_accepts()
+{
+	local with_branches=(--branch-coverage)
 
 	[[ $(lcov --version) != *' 1.'* ]] || with_branches=(--rc lcov_branch_coverage=1)
+	ptctl export lcov -o info "${@:2}" "$work/$1"
+	functions_agree_with_lines info
+	lcov --summary info "${with_branches[@]}" >summary 2>&1
+	grep -F "($(grep -c '^DA:.*,[1-9]' info) of $(grep -c ^DA: info) lines)" summary
+	grep 'of [1-9][0-9]* branches' summary
+	genhtml -q --branch-coverage -o html info
+}
+
+test_lcov_reads_it()
+{
+	local program
+
 	for program in plain tuned; do
-		ptctl export lcov -o info "$work/$program.ptb"
-		lines=$(grep -c ^DA: info)
-		hit=$(grep -c '^DA:.*,[1-9]' info)
-		lcov --summary info "${with_branches[@]}" >summary 2>&1
-		grep -F "($hit of $lines lines)" summary
-		grep 'of [1-9][0-9]* branches' summary
+		lcov_accepts $program.ptb
 		grep -x FNDA:0,never_called info
 		same <(echo "SF:$source") <(grep ^SF: info)
 	done
+}
+
+test_lcov_of_lambdas_clones_and_lines_without_code()
+{
+	local text
+
+	lcov_accepts tangle.ptb 2>warnings
+	grep -x "SF:${source%/*}/tangle.cc" info
+	grep -x 'FNDA:5,_ZL6clonedii' info
+	grep -x 'FNDA:0,give_up' info
+	same <(printf '%s\n' 5 1) <(sed -n 's/^FNDA:\([0-9]*\),operator().*/\1/p' info)
+	for text in 'never runs' 'has no code'; do
+		lacks "^DA:$(sed -n "/$text/=" "$sources/tangle.cc"),[1-9]" info
+	done
+	grep 'never ran, but are not listed.*: 1$' warnings
+}
+
+test_lcov_of_a_trace_that_begins_in_main()
+{
+	local start
+
+	start=$(ptctl dump --symbol=fibonacci "$work/plain.ptb" | awk 'NR == 10 { print $1 }')
+	lcov_accepts plain.ptb --time="$start,"
+	grep -x FNDA:1,main info
+	grep -x FNDA:0,collatz info
 }
 
 test_bolt_reads_it()

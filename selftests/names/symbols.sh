@@ -195,12 +195,13 @@ test_best_known_alias()
 	same <(echo 'compare+0x0 (alias.so)') <(address_of alias.so cmp | names_in alias.so)
 }
 
+# lines_agree_with_addr2line FILE [SAME-CODE]
 lines_agree_with_addr2line()
 {
 	objdump -d --no-show-raw-insn "$1" |
 		awk '/^[0-9a-f]+ </ { ours = /<(main|classify|collatz|fibonacci)>/ }
 		     ours && /^ +[0-9a-f]+:/ && !/nop|xchg/ { sub(":", "", $1); print $1 }' >places
-	addr2line -e "$1" -aifs <places | sed 's/ (discriminator.*//; s/:?$/:0/' |
+	addr2line -e "${2:-$1}" -aifs <places | sed 's/ (discriminator.*//; s/:?$/:0/' |
 		awk '/^0x/ { if (NR > 1) print ""; name = ""; text = "at "; next }
 		     !/:/ { if (name) text = " in " name ", inlined at "; name = $0; next }
 		     { printf "%s%s", text, $0 } END { print "" }' >expected
@@ -219,6 +220,41 @@ test_lines_from_clang()
 {
 	clang -gdwarf-4 -O2 -o program "$sources/subject.c"
 	lines_agree_with_addr2line program
+}
+
+test_lines_from_split_dwarf()
+{
+	local version
+
+	for version in 4 5; do
+		gcc -gdwarf-$version -gsplit-dwarf -O2 -fPIE -c -o split.o "$sources/subject.c"
+		gcc -pie -o program split.o
+		lines_agree_with_addr2line program "$subject"
+	done
+
+	rm split.dwo
+	mkfifo split.dwo
+	names --lines trace 2>warnings | grep 'at subject.c' | lacks inlined
+	[[ $(grep -c 'lacks inlined functions: split.dwo' warnings) == 1 ]]
+}
+
+test_choosing_source_files()
+{
+	cp "$sources/subject.c" gone.c
+	echo 'int kept(void) { return 1; }' >kept.c
+	gcc -g -o program gone.c kept.c
+	rm gone.c
+	{
+		map_file program
+		echo "chunk 0 0 7 7 $((base + 0x$(address_of program kept))) 0"
+		echo "end $((base + 0x$(address_of program kept) + 1)) 0"
+	} | forge >trace
+	same <(echo "SF:$(realpath kept.c)") <(ptctl export lcov trace 2>warnings | grep ^SF)
+	grep 'not on this machine: 1;' warnings
+	same <(echo gone.c) <(ptctl export lcov --source='g*.c' trace | sed -n 's|^SF:.*/||p')
+	refuses 'matches --source' ptctl export lcov --source=other.c trace
+	rm kept.c
+	refuses 'none of the source files' ptctl export lcov trace
 }
 
 test_changed_build_id()

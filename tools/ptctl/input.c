@@ -32,7 +32,7 @@ struct input_state {
 
 	uint8_t *verdicts; /* by function id */
 	size_t nr_verdicts;
-	bool started;	   /* a chunk has come, so the times are no longer relative */
+	bool started;	     /* a chunk has come, so the times are no longer relative */
 	bool chose_branches; /* some chunk with branches has passed the filters */
 	uint64_t unverified; /* branches */
 	uint64_t flushed_ms;
@@ -347,7 +347,8 @@ int input_close(struct input *input)
 	if (!ferror(stdout)) {
 		if (ptb_reader_warning(input->reader))
 			warning("%s", ptb_reader_warning(input->reader));
-		if (state->started && !state->chose_branches && (state->pids || state->tids || state->cpus))
+		if (state->started && !state->chose_branches &&
+		    (state->pids || state->tids || state->cpus))
 			warning("no branches in the chosen processes, threads or CPUs");
 		if (input->gaps)
 			warning("the trace has %" PRIu64 " gap%s", input->gaps,

@@ -49,7 +49,7 @@ enum {
 	"      --time=FROM,TO     only this time: seconds as dump prints them, or\n"      \
 	"                         +DURATION from the start; either side may be empty\n"   \
 	"      --symbol=PATTERN   only functions that match this glob; may be repeated\n" \
-	"      --binaries=FOLDER  also look here for binaries and debug files;\n" \
+	"      --binaries=FOLDER  also look here for binaries and debug files;\n"         \
 	"                         may be repeated\n"
 
 /* The values of an option that may be repeated. */
@@ -62,7 +62,7 @@ void strings_add(struct strings *list, const char *text);
 
 struct input {
 	/* Set these before input_open(), if at all. */
-	bool with_context; /* also hand out what --cpus and --time leave out, for the stacks */
+	bool with_context;  /* also hand out what --cpus and --time leave out, for the stacks */
 	bool without_names; /* the command needs none; @symbols is then NULL unless filtered by */
 	bool prints_as_it_goes; /* no progress is then shown among its output */
 	int tick_ms; /* live: input_next() gives &input_tick when nothing came for so long */
@@ -75,7 +75,7 @@ struct input {
 	bool failed;	/* input_next() ended on an error, and has said so */
 	bool selected;	/* the latest frame is on a chosen CPU; always so unless @with_context */
 	bool by_symbol; /* there is a --symbol */
-	bool symbol_matched; /* input_wants_function() has found a function for it */
+	bool symbol_matched;	     /* input_wants_function() has found a function for it */
 	uint64_t time_from, time_to; /* inclusive; known once a chunk has been handed out */
 	uint64_t gaps;		     /* add those that you meet: input_close() reports them */
 

@@ -119,7 +119,7 @@ static bool is_right_half(Elf *elf, bool for_debug)
 
 /* Takes this file if it is the first that fits.  Returns a negative errno if it did not open. */
 __attribute__((__format__(__printf__, 2, 3))) static int try(struct search *search,
-							      const char *format, ...)
+							     const char *format, ...)
 {
 	va_list arguments;
 	Elf *elf;

@@ -18,8 +18,14 @@ struct ptb_line {
 	bool is_heading; /* it names the function that starts here, and has no code */
 };
 
-/* NULL if @elf has no usable DWARF.  @elf must outlast the result. */
-struct ptb_lines *ptb_lines_open(Elf *elf, const struct ptb_wanted *wanted);
+typedef void ptb_line_visitor(const struct ptb_line *line, void *context);
+
+/*
+ * NULL if @elf has no usable DWARF.  It is read from @fd, unless that is negative.
+ * All of the arguments must outlast the result.
+ */
+struct ptb_lines *ptb_lines_open(Elf *elf, int fd, const struct ptb_wanted *binary,
+				 const struct ptb_symbols_options *options);
 void ptb_lines_close(struct ptb_lines *lines);
 
 /* As ptb_symbols_source(). */
@@ -29,7 +35,11 @@ size_t ptb_lines_find(struct ptb_lines *lines, u64 address, struct ptb_source *s
  * Goes through the units; for each, its headings, and then its line table.  Those
  * built in a folder with a relative path, as distributions' are, only @with_relative.
  */
-void ptb_lines_walk(struct ptb_lines *lines, bool with_relative,
-		    void (*visit)(const struct ptb_line *line, void *context), void *context);
+void ptb_lines_walk(struct ptb_lines *lines, bool with_relative, ptb_line_visitor *visit,
+		    void *context);
+
+/* The headings of the functions whose code is at @address, from the innermost inlined one. */
+void ptb_lines_walk_headings(struct ptb_lines *lines, u64 address, ptb_line_visitor *visit,
+			     void *context);
 
 #endif

@@ -1,26 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <elfutils/libdwelf.h>
-#include <limits.h>
 #include <search.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "object.h"
-
-void ptb_warn(const struct ptb_objects *objects, const char *format, ...)
-{
-	char text[PATH_MAX + 256];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	if (objects->options.warn)
-		objects->options.warn(text, objects->options.context);
-}
 
 static int compare_objects(const void *left, const void *right)
 {
@@ -120,9 +106,9 @@ bool ptb_object_is_anonymous(const struct ptb_object *object)
 }
 
 /* The caller ends the result.  Reading, unlike mapping, survives the file's being cut short. */
-static Elf *begin_elf(const struct ptb_object *object, Elf_Cmd how)
+static Elf *begin_elf(const struct ptb_object *object)
 {
-	return object->fd >= 0 ? ptb_open_elf(object->fd, how) :
+	return object->fd >= 0 ? ptb_open_elf(object->fd, ELF_C_READ) :
 				 elf_memory((char *)object->bytes, object->size);
 }
 
@@ -159,11 +145,11 @@ static void warn_missing(struct ptb_object *object, int code)
 	object->warned = true;
 	if (code == ESTALE)
 		ptb_warn(
-			object->owner,
+			&object->owner->options,
 			"%s has changed since it ran (its build id differs), so it gets no names; --binaries can point to the right one",
 			object->path);
 	else
-		ptb_warn(object->owner, "no names for %s: %s", object->path,
+		ptb_warn(&object->owner->options, "no names for %s: %s", object->path,
 			 code == ENOEXEC ? "not a file with code" : strerror(code));
 }
 
@@ -252,7 +238,7 @@ void ptb_object_put(struct ptb_object *object)
 	shrink(object);
 }
 
-static Elf *begin_debug_elf(struct ptb_object *object, Elf *elf, Elf_Cmd how)
+static Elf *begin_debug_elf(struct ptb_object *object, Elf *elf)
 {
 	struct ptb_wanted wanted = object->wanted;
 	GElf_Word checksum;
@@ -262,7 +248,7 @@ static Elf *begin_debug_elf(struct ptb_object *object, Elf *elf, Elf_Cmd how)
 		object->debug_fd =
 			ptb_find_debug_file(&wanted, dwelf_elf_gnu_debuglink(elf, &checksum));
 	}
-	return ptb_open_elf(object->debug_fd, how);
+	return ptb_open_elf(object->debug_fd, ELF_C_READ);
 }
 
 void ptb_object_load(struct ptb_object *object)
@@ -276,18 +262,19 @@ void ptb_object_load(struct ptb_object *object)
 		return;
 
 	/* An open file can still be overwritten in place. */
-	elf = begin_elf(object, ELF_C_READ);
+	elf = begin_elf(object);
 	if (!ptb_has_build_id(elf, &object->wanted)) {
 		warn_missing(object, ESTALE);
 	} else if (elf_kind(elf) == ELF_K_ELF) {
-		debug = begin_debug_elf(object, elf, ELF_C_READ);
+		debug = begin_debug_elf(object, elf);
 		ptb_read_segments(&object->segments, elf);
 		ptb_read_functions(&object->table, elf, debug);
 		elf_end(debug);
 	}
 	elf_end(elf);
 	if (object->table.incomplete)
-		ptb_warn(object->owner, "%s has too many symbols: some are left out", object->path);
+		ptb_warn(&object->owner->options, "%s has too many symbols: some are left out",
+			 object->path);
 }
 
 const u8 *ptb_object_bytes(struct ptb_object *object, u64 offset, size_t *size)
@@ -310,20 +297,22 @@ const u8 *ptb_object_bytes(struct ptb_object *object, u64 offset, size_t *size)
 
 struct ptb_lines *ptb_object_lines(struct ptb_object *object)
 {
+	const struct ptb_symbols_options *options = &object->owner->options;
 	Elf *elf;
 
 	if (!open_object(object) || object->lines_tried)
 		return object->lines;
 	object->lines_tried = true;
 
-	elf = begin_elf(object, ELF_C_READ);
+	elf = begin_elf(object);
 	object->lines_elf = elf;
 	if (elf_kind(elf) != ELF_K_ELF || !ptb_has_build_id(elf, &object->wanted))
 		return NULL;
-	object->lines = ptb_lines_open(elf, &object->wanted);
+	object->lines = ptb_lines_open(elf, object->fd, &object->wanted, options);
 	if (!object->lines) {
-		object->lines_elf = begin_debug_elf(object, elf, ELF_C_READ);
-		object->lines = ptb_lines_open(object->lines_elf, &object->wanted);
+		object->lines_elf = begin_debug_elf(object, elf);
+		object->lines = ptb_lines_open(object->lines_elf, object->debug_fd, &object->wanted,
+					       options);
 		elf_end(elf);
 	}
 	return object->lines;

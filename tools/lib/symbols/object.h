@@ -9,6 +9,7 @@
 #include "../blob.h"
 #include "image.h"
 #include "lines.h"
+#include "warn.h"
 
 /* Each takes up to three descriptors. */
 #define PTB_MAX_OPEN_OBJECTS 192
@@ -51,9 +52,6 @@ struct ptb_object {
 
 	char path[];
 };
-
-void ptb_warn(const struct ptb_objects *objects, const char *format, ...)
-	__attribute__((__format__(__printf__, 2, 3)));
 
 bool ptb_objects_init(struct ptb_objects *objects, const struct ptb_symbols_options *options);
 void ptb_objects_destroy(struct ptb_objects *objects);

@@ -222,7 +222,7 @@ void ptb_processes_add_map(struct ptb_processes *all, const struct ptb_map *map)
 		ptb_object_put(new.object);
 	clear_process(process);
 	if (!all->warned)
-		ptb_warn(&all->objects, "process %d has too many maps: some get no names",
+		ptb_warn(&all->objects.options, "process %d has too many maps: some get no names",
 			 map->pid);
 	all->warned = true;
 }

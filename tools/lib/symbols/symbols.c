@@ -21,7 +21,7 @@ struct state {
 	struct ptb_processes all;
 	s32 pid;
 	struct ptb_process *process; /* of @pid */
-	u64 chunks; /* fed so far */
+	u64 chunks;		     /* fed so far */
 	/* A cached place holds while its process keeps its layout, which a change of maps ends. */
 	u64 last_layout;
 	u64 first_valid_layout;
@@ -153,7 +153,7 @@ void ptb_symbols_feed(struct ptb_symbols *symbols, const struct ptb_frame *frame
 		break;
 	default:
 		if (ptb_blobs_feed(state->all.objects.blobs, frame, &error) < 0)
-			ptb_warn(&state->all.objects, "%s", error.text);
+			ptb_warn(&state->all.objects.options, "%s", error.text);
 		return;
 	}
 	/* The selected process may have changed, or gone. */
@@ -210,7 +210,8 @@ static u32 intern_function(struct state *state, const struct ptb_function *key)
 	}
 	if (!function || !tsearch(function, &object->functions, compare_functions)) {
 		if (!state->full)
-			ptb_warn(&state->all.objects, "too many functions: new ones get no names");
+			ptb_warn(&state->all.objects.options,
+				 "too many functions: new ones get no names");
 		state->full = true;
 		free(function);
 		return PTB_UNKNOWN_FUNCTION;
@@ -292,7 +293,8 @@ static void read_list(struct state *state, struct ptb_list *list, FILE *file,
 	if (list->table.count >= LONG_LIST)
 		list->fresh_until = start + (now() - start) * REREAD_FACTOR;
 	if (list->table.incomplete) {
-		ptb_warn(&state->all.objects, "a list of symbols is too long: some are left out");
+		ptb_warn(&state->all.objects.options,
+			 "a list of symbols is too long: some are left out");
 		list->fresh_until = U64_MAX;
 	}
 }
@@ -313,9 +315,10 @@ static void read_kallsyms(struct state *state)
 	    !strcmp(ptb_table_name(&list->table, anchor->name), "schedule"))
 		return;
 
-	ptb_warn(&state->all.objects, "no names for the kernel: %s",
-		 list->table.count ? "the recording has not brought them, and is from another boot" :
-				     "/proc/kallsyms shows no addresses to this user");
+	ptb_warn(&state->all.objects.options, "no names for the kernel: %s",
+		 list->table.count ?
+			 "the recording has not brought them, and is from another boot" :
+			 "/proc/kallsyms shows no addresses to this user");
 	ptb_table_clear(&list->table);
 	list->fresh_until = U64_MAX;
 }

@@ -182,7 +182,8 @@ static void settle_options(struct dump *dump)
 
 	dump->input.prints_as_it_goes = true;
 	dump->input.without_names = dump->format == FORMAT_PLAIN;
-	dump->input.with_context = walk->chain || walk->history || (walk->show & BIT(SHOW_INSTRUCTIONS));
+	dump->input.with_context =
+		walk->chain || walk->history || (walk->show & BIT(SHOW_INSTRUCTIONS));
 }
 
 static void set_up_printer(struct dump *dump)

@@ -22,12 +22,12 @@ enum show {
 };
 
 struct walk_options {
-	u32 show;	       /* 1 << enum show */
-	u64 every;	       /* instructions between samples */
-	u64 every_time;	       /* or else, time between them */
-	u64 skip;	       /* samples, other than gaps */
-	size_t chain;	       /* 0 for none */
-	size_t history;	       /* likewise */
+	u32 show;	  /* 1 << enum show */
+	u64 every;	  /* instructions between samples */
+	u64 every_time;	  /* or else, time between them */
+	u64 skip;	  /* samples, other than gaps */
+	size_t chain;	  /* 0 for none */
+	size_t history;	  /* likewise */
 	bool perf_chains; /* return addresses, no tail calls, and the sample's own address counts */
 };
 

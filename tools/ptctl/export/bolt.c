@@ -7,7 +7,7 @@
 static const char help[] =
 	"Usage: ptctl export bolt [OPTIONS] [FILE]\n"
 	"Write the exact branch counts of one binary, as a profile for perf2bolt.\n"
-	"Without --object, that is the one program that ran.\n"
+	"Without --binary, that is the one program that ran.\n"
 	"\n"
 	"Options:\n" TALLY_HELP "\n"
 	"Examples:\n"
@@ -28,18 +28,15 @@ static struct ptb_object *choose_object(const struct tally *tally)
 	for (size_t i = 0; i < tally->nr_files; i++) {
 		struct ptb_object *object = tally->files[i].object;
 
-		if (!tally_wants_file(tally, &tally->files[i]) ||
-		    (!tally->object && is_library(object->path)))
+		if (!tally->files[i].chosen || (!tally->binaries.count && is_library(object->path)))
 			continue;
 		if (chosen)
-			fail("a profile is for one binary, but both %s and %s ran: choose with --object or --pid",
+			fail("a profile is for one binary, but both %s and %s ran: choose with --binary or --pid",
 			     chosen->path, object->path);
 		chosen = object;
 	}
-	if (!chosen && tally->object)
-		fail("no readable binary that ran matches '%s'", tally->object);
 	if (!chosen)
-		fail("no readable program ran; for a library, give --object");
+		fail("no readable program ran; for a library, give --binary");
 	return chosen;
 }
 
@@ -80,11 +77,15 @@ static void put_run(FILE *out, const struct run *run, const struct ptb_object *o
 
 int export_bolt(int argc, char **argv)
 {
+	static const struct option options[] = { TALLY_OPTIONS, {} };
 	struct ptb_object *object;
 	struct tally tally = {};
 	FILE *out;
+	int option;
 
-	tally_read(&tally, argc, argv, help, "a BOLT profile");
+	while ((option = next_option(argc, argv, "o:", options, help)) != -1)
+		tally_option(&tally, option, optarg);
+	tally_read(&tally, argc, argv, "a BOLT profile");
 	object = choose_object(&tally);
 	ptb_object_load(object);
 
@@ -94,5 +95,7 @@ int export_bolt(int argc, char **argv)
 			put_run(out, tally.runs[i], object);
 	}
 	export_close(out, tally.output);
+	if (tally.input.by_symbol && !tally.input.symbol_matched)
+		warning("no function of that name ran");
 	return tally_finish(&tally);
 }

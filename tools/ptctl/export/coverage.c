@@ -14,16 +14,23 @@ struct step {
 	u64 looped; /* how often its own function jumped right here */
 };
 
+struct known_path {
+	const char *given;
+	const char *chosen;
+};
+
+/* The work on one binary. */
 struct survey {
 	struct coverage *coverage;
 	struct tally *tally;
 	struct ptb_object *object;
+	struct ptb_lines *lines;
 	u32 file;
 	struct step *steps;
 	size_t nr_steps;
 
 	/* These change seldom from one row of a line table to the next. */
-	const char *line_path, *path;
+	const char *line_path, *path; /* as the binary has it, and from choose_path() */
 	struct ptb_symbol *function;
 	bool wanted;
 	bool *listed; /* by the index of a symbol */
@@ -42,6 +49,37 @@ static const char *intern_escaped(struct coverage *coverage, const char *name)
 	if (*found != text)
 		free(text);
 	return *found;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	const struct known_path *a = left, *b = right;
+
+	return strcmp(a->given, b->given);
+}
+
+/* One name for a source file, however each unit has reached it; NULL to leave it out. */
+static const char *choose_path(struct coverage *coverage, const char *given)
+{
+	struct known_path key = { .given = given }, *known, **found;
+	char *real;
+
+	found = tfind(&key, &coverage->paths, compare_paths);
+	if (found)
+		return (*found)->chosen;
+
+	known = need(calloc(1, sizeof(*known) + strlen(given) + 1));
+	known->given = memcpy(known + 1, given, strlen(given));
+	need(tsearch(known, &coverage->paths, compare_paths));
+
+	real = realpath(given, NULL);
+	if (!real && !coverage->sources.count)
+		coverage->nr_absent++;
+	else if (!coverage->sources.count || path_matches(&coverage->sources, given) ||
+		 (real && path_matches(&coverage->sources, real)))
+		known->chosen = intern_escaped(coverage, real ?: given);
+	free(real);
+	return known->chosen;
 }
 
 static int compare_steps(const void *left, const void *right)
@@ -116,55 +154,132 @@ static void add_fact(struct survey *survey, const struct ptb_line *line, struct 
 	coverage->facts[coverage->nr_facts++] = fact;
 }
 
-static void add_function(struct survey *survey, const struct ptb_line *line)
-{
-	const struct ptb_table *table = &survey->object->table;
-	const struct step *step = step_at(survey, line->start);
-	const char *name = ptb_table_name(table, survey->function->name);
-	bool *listed = &survey->listed[survey->function - table->symbols];
-	u64 looped = step->address == line->start ? step->looped : 0;
-	struct fact fact = {
-		.type = FACT_LINE,
-		.address = line->start,
-		.count = step->count > looped ? step->count - looped : 0,
-	};
-
-	if (*listed || !*name || ptb_is_fragment(name))
-		return;
-	*listed = true;
-	if (line->is_heading)
-		add_fact(survey, line, fact);
-	fact.type = FACT_FUNCTION;
-	fact.name = intern_escaped(survey->coverage, name);
-	add_fact(survey, line, fact);
-}
-
-static void add_line(struct survey *survey, const struct ptb_line *line)
+/* The most often that any instruction of @line ran. */
+static u64 busiest(const struct survey *survey, const struct ptb_line *line)
 {
 	const struct step *step = step_at(survey, line->start);
-	struct fact fact = {
-		.type = FACT_LINE,
-		.address = survey->function ? survey->function->start : 0,
-		.count = step->count,
-	};
+	u64 count = step->count;
 
 	while (++step < survey->steps + survey->nr_steps && step->address < line->end) {
-		if (step->count > fact.count)
-			fact.count = step->count;
+		if (step->count > count)
+			count = step->count;
 	}
-	add_fact(survey, line, fact);
+	return count;
 }
 
-static void add_inlined(struct survey *survey, const struct ptb_line *heading)
+static void add_line(struct survey *survey, const struct ptb_line *line, u64 count)
 {
-	struct fact fact = { .type = FACT_FUNCTION,
-			     .count = step_at(survey, heading->start)->count };
+	add_fact(survey, line,
+		 (struct fact){
+			 .type = FACT_LINE,
+			 .address = survey->function ? survey->function->start : 0,
+			 .count = count,
+			 .seen = count && line->start < line->end,
+		 });
+}
 
-	if (!*heading->inlined)
+/* The copies that a compiler makes of a function count as the function itself. */
+static const char *source_name(struct coverage *coverage, const char *symbol)
+{
+	static const char *const marks[] = { ".constprop.", ".isra.", ".llvm.", ".lto_priv.",
+					     ".part." };
+	char *copy = need(strdup(symbol));
+	const char *name;
+
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		char *mark = strstr(copy, marks[i]);
+
+		if (mark && mark != copy)
+			*mark = '\0';
+	}
+	name = intern_escaped(coverage, copy);
+	free(copy);
+	return name;
+}
+
+/* The symbol of the function that starts with @line, or "". */
+static const char *symbol_at(const struct survey *survey, const struct ptb_line *line)
+{
+	const struct ptb_table *table = &survey->object->table;
+	const struct ptb_symbol *function;
+	const char *symbol;
+
+	if (line->inlined)
+		return line->inlined;
+	function = ptb_table_find(table, line->start);
+	if (!function || function->start != line->start)
+		return "";
+	symbol = ptb_table_name(table, function->name);
+	return ptb_is_fragment(symbol) ? "" : symbol;
+}
+
+static u64 count_calls(const struct survey *survey, const struct ptb_line *line, const char *symbol)
+{
+	const struct step *step = step_at(survey, line->start);
+	u64 looped = step->address == line->start && !line->inlined ? step->looped : 0;
+
+	/* A part is called by the rest of its function, which has been counted. */
+	if (strstr(symbol, ".part."))
+		return 0;
+	return step->count > looped ? step->count - looped : 0;
+}
+
+/* @line is a heading; or, in assembly, the first line of a function. */
+static void add_function(struct survey *survey, const struct ptb_line *line)
+{
+	const char *symbol = symbol_at(survey, line);
+	struct fact fact = { .type = FACT_FUNCTION };
+
+	if (!*symbol)
 		return;
-	fact.name = intern_escaped(survey->coverage, heading->inlined);
-	add_fact(survey, heading, fact);
-	add_line(survey, heading);
+	if (!line->inlined) {
+		bool *listed = &survey->listed[survey->function - survey->object->table.symbols];
+
+		if (*listed)
+			return;
+		*listed = true;
+	}
+	fact.name = source_name(survey->coverage, symbol);
+	fact.count = count_calls(survey, line, symbol);
+	add_fact(survey, line, fact);
+	add_line(survey, line, fact.count);
+}
+
+/* The statement that ran, and its survey. */
+struct witness {
+	struct survey *survey;
+	const struct ptb_line *statement;
+};
+
+/*
+ * A function can run although its entry does not: the trace began inside it, or the
+ * compiler gave an inlined copy more than one way in.
+ */
+static void add_if_never_entered(const struct ptb_line *heading, void *context)
+{
+	const struct witness *witness = context;
+	struct survey *survey = witness->survey;
+	const char *symbol;
+
+	if (heading->path != witness->statement->path || !heading->number ||
+	    heading->number > witness->statement->number)
+		return;
+	symbol = symbol_at(survey, heading);
+	if (*symbol && !count_calls(survey, heading, symbol))
+		add_fact(survey, heading,
+			 (struct fact){ .type = FACT_FUNCTION,
+					.name = source_name(survey->coverage, symbol),
+					.seen = true });
+}
+
+static void add_statement(struct survey *survey, const struct ptb_line *line)
+{
+	u64 count = busiest(survey, line);
+
+	add_line(survey, line, count);
+	if (count && line->start < line->end)
+		ptb_lines_walk_headings(survey->lines, line->start, add_if_never_entered,
+					&(struct witness){ survey, line });
 }
 
 static void add_branches(struct survey *survey, const struct ptb_line *line)
@@ -196,7 +311,7 @@ static void add_branches(struct survey *survey, const struct ptb_line *line)
 		step = step_at(survey, address);
 		/* lcov wants a count for each line that has a branch. */
 		if (!line->is_statement)
-			add_line(survey, line);
+			add_statement(survey, line);
 		add_fact(survey, line,
 			 (struct fact){
 				 .type = FACT_BRANCH,
@@ -232,16 +347,16 @@ static void visit_line(const struct ptb_line *line, void *context)
 		return;
 	if (line->path != survey->line_path) {
 		survey->line_path = line->path;
-		survey->path = intern_escaped(survey->coverage, line->path);
+		survey->path = choose_path(survey->coverage, line->path);
 	}
+	if (!survey->path)
+		return;
 
-	if (line->inlined)
-		add_inlined(survey, line);
-	else if (function && function->start == line->start)
+	if (line->inlined || (function && function->start == line->start))
 		add_function(survey, line);
 	/* Other rows are stray instructions, which may run although their statement does not. */
 	if (line->is_statement)
-		add_line(survey, line);
+		add_statement(survey, line);
 	add_branches(survey, line);
 }
 
@@ -251,16 +366,16 @@ void coverage_add(struct coverage *coverage, struct tally *tally, u32 file)
 	struct survey survey = {
 		.coverage = coverage, .tally = tally, .object = object, .file = file
 	};
-	struct ptb_lines *lines;
+	bool with_relative = tally->binaries.count || coverage->sources.count;
 
 	ptb_object_load(object);
-	lines = ptb_object_lines(object);
-	if (!lines)
+	survey.lines = ptb_object_lines(object);
+	if (!survey.lines)
 		return;
 	survey.wanted = wants_function(&survey, NULL);
 	survey.listed = need(calloc(object->table.count + 1, sizeof(bool)));
 	make_steps(&survey, &tally->files[file]);
-	ptb_lines_walk(lines, tally->object, visit_line, &survey);
+	ptb_lines_walk(survey.lines, with_relative, visit_line, &survey);
 	free(survey.steps);
 	free(survey.listed);
 }
@@ -270,9 +385,9 @@ static int compare_facts(const void *left, const void *right)
 	const struct fact *a = left, *b = right;
 	int order = a->path == b->path ? COMPARE(a->type, b->type) : strcmp(a->path, b->path);
 
+	order = order ?: COMPARE(a->line, b->line);
 	if (!order && a->name != b->name)
 		order = strcmp(a->name, b->name);
-	order = order ?: COMPARE(a->line, b->line);
 	order = order ?: COMPARE(a->file, b->file);
 	return order ?: COMPARE(a->address, b->address);
 }
@@ -285,5 +400,7 @@ void coverage_sort(struct coverage *coverage)
 void coverage_clear(struct coverage *coverage)
 {
 	free(coverage->facts);
+	free(coverage->sources.items);
 	tdestroy(coverage->strings, free);
+	tdestroy(coverage->paths, free);
 }

@@ -140,6 +140,42 @@ static void count_chunk(struct counter *counter, const struct ptb_chunk *chunk)
 	}
 }
 
+bool path_matches(const struct strings *patterns, const char *path)
+{
+	bool matches = false;
+
+	for (size_t i = 0; i < patterns->count && !matches; i++) {
+		const char *pattern = patterns->items[i];
+		char *full = realpath(pattern, NULL);
+
+		matches = !fnmatch(pattern, path, 0) || !fnmatch(pattern, basename(path), 0) ||
+			  (full && !strcmp(full, path));
+		free(full);
+	}
+	return matches;
+}
+
+static void choose_files(struct tally *tally)
+{
+	const struct strings *patterns = &tally->binaries;
+
+	for (size_t i = 0; i < tally->nr_files; i++)
+		tally->files[i].chosen = !patterns->count;
+	for (size_t i = 0; i < patterns->count; i++) {
+		struct strings one = { &patterns->items[i], 1 };
+		bool found = false;
+
+		for (size_t file = 0; file < tally->nr_files; file++) {
+			if (path_matches(&one, tally->files[file].object->path)) {
+				tally->files[file].chosen = true;
+				found = true;
+			}
+		}
+		if (!found)
+			fail("no readable binary that ran matches '%s'", patterns->items[i]);
+	}
+}
+
 static void group_by_file(struct tally *tally)
 {
 	struct tallied_file *file = NULL;
@@ -161,33 +197,26 @@ static void group_by_file(struct tally *tally)
 	}
 }
 
+/* The runs outlast the tree that found them. */
 static void keep_run(void *run)
 {
 }
 
-void tally_read(struct tally *tally, int argc, char **argv, const char *help, const char *what)
+void tally_option(struct tally *tally, int option, const char *argument)
 {
-	enum {
-		OBJECT = 256
-	};
-	static const struct option options[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "object", required_argument, NULL, OBJECT },
-		INPUT_OPTIONS,
-		{},
-	};
+	if (option == 'o')
+		tally->output = argument;
+	else if (option == TALLY_BINARY)
+		strings_add(&tally->binaries, argument);
+	else
+		input_option(&tally->input, option, argument);
+}
+
+void tally_read(struct tally *tally, int argc, char **argv, const char *what)
+{
 	const struct ptb_frame *frame;
 	struct counter *counter;
-	int option;
 
-	while ((option = next_option(argc, argv, "o:", options, help)) != -1) {
-		if (option == 'o')
-			tally->output = optarg;
-		else if (option == OBJECT)
-			tally->object = optarg;
-		else
-			input_option(&tally->input, option, optarg);
-	}
 	export_check_paths(argc, argv, tally->output);
 	input_open(&tally->input, argv[optind]);
 	input_need_all_kinds(&tally->input, what);
@@ -203,20 +232,7 @@ void tally_read(struct tally *tally, int argc, char **argv, const char *help, co
 	tdestroy(counter->tree, keep_run);
 	free(counter);
 	group_by_file(tally);
-}
-
-bool tally_wants_file(const struct tally *tally, const struct tallied_file *file)
-{
-	const char *pattern = tally->object, *path = file->object->path;
-	char *full;
-	bool same;
-
-	if (!pattern || !fnmatch(pattern, path, 0) || !fnmatch(pattern, basename(path), 0))
-		return true;
-	full = realpath(pattern, NULL);
-	same = full && !strcmp(full, path);
-	free(full);
-	return same;
+	choose_files(tally);
 }
 
 int tally_finish(struct tally *tally)
@@ -225,5 +241,6 @@ int tally_finish(struct tally *tally)
 		free(tally->runs[i]);
 	free(tally->runs);
 	free(tally->files);
+	free(tally->binaries.items);
 	return input_close(&tally->input);
 }

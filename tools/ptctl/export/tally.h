@@ -29,11 +29,12 @@ struct tallied_file {
 	struct ptb_object *object;
 	struct run **runs;
 	size_t nr_runs;
+	bool chosen; /* it matches --binary, or there is none */
 };
 
 struct tally {
-	const char *output; /* -o */
-	const char *object; /* --object */
+	const char *output;	 /* -o */
+	struct strings binaries; /* --binary */
 	struct input input;
 	struct tallied_file *files; /* by path */
 	size_t nr_files;
@@ -44,13 +45,27 @@ struct tally {
 
 #define TALLY_HELP                                                            \
 	"  -o, --output=FILE      write here instead of to standard output\n" \
-	"      --object=PATTERN   the binary, as a glob for its path or its name\n" INPUT_HELP
+	"      --binary=PATTERN   only binaries whose path or name matches this glob\n" INPUT_HELP
 
-/* Takes the options in TALLY_HELP and reads the input.  @what names the result in messages. */
-void tally_read(struct tally *tally, int argc, char **argv, const char *help, const char *what);
+enum {
+	TALLY_BINARY = 0x2000
+};
 
-/* Whether --object matches @file, or there is none. */
-bool tally_wants_file(const struct tally *tally, const struct tallied_file *file);
+/* clang-format off */
+#define TALLY_OPTIONS						\
+	{ "output", required_argument, NULL, 'o' },		\
+	{ "binary", required_argument, NULL, TALLY_BINARY },	\
+	INPUT_OPTIONS
+/* clang-format on */
+
+/* For one of TALLY_OPTIONS. */
+void tally_option(struct tally *tally, int option, const char *argument);
+
+/* After the options, reads the input.  @what names the result in messages. */
+void tally_read(struct tally *tally, int argc, char **argv, const char *what);
+
+/* Whether @path, or its last part, matches one of the globs, or is the file that one names. */
+bool path_matches(const struct strings *patterns, const char *path);
 
 /* Returns the exit status. */
 int tally_finish(struct tally *tally);

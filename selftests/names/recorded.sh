@@ -11,7 +11,7 @@ export HOME=$work
 gcc -g -O0 -o plain "$source" || exit
 gcc -g -O2 -Wl,-q -o tuned "$source" || exit
 gcc -g -O2 -Wl,-q -no-pie -o fixed "$source" || exit
-gcc -g -O2 -fno-exceptions -o tangle "$sources/../progs/tangle.cc" || exit
+gcc -g -O2 -fno-exceptions -o tangle "$sources/tangle.cc" || exit
 gcc -O1 -static -o static "$source" || exit
 gcc -g -O0 --coverage -c -o counted.o "$source" && gcc --coverage -o counted counted.o || exit
 ./counted >result && gcov -b -c -t counted.o >counted.gcov || exit
@@ -129,7 +129,7 @@ test_lcov_of_lambdas_clones_and_lines_without_code()
 	for text in 'never runs' 'has no code'; do
 		lacks "^DA:$(sed -n "/$text/=" "$sources/tangle.cc"),[1-9]" info
 	done
-	grep 'never ran, but are not listed.*: 1$' warnings
+	grep 'functions left out.*: 1$' warnings
 }
 
 test_lcov_of_a_trace_that_begins_in_main()

@@ -252,9 +252,9 @@ test_choosing_source_files()
 	same <(echo "SF:$(realpath kept.c)") <(ptctl export lcov trace 2>warnings | grep ^SF)
 	grep 'not on this machine: 1;' warnings
 	same <(echo gone.c) <(ptctl export lcov --source='g*.c' trace | sed -n 's|^SF:.*/||p')
-	refuses 'matches --source' ptctl export lcov --source=other.c trace
+	refuses 'check the filters' ptctl export lcov --source=other.c trace
 	rm kept.c
-	refuses 'none of the source files' ptctl export lcov trace
+	refuses 'no source file is' ptctl export lcov trace
 }
 
 test_changed_build_id()

@@ -366,7 +366,6 @@ void coverage_add(struct coverage *coverage, struct tally *tally, u32 file)
 	struct survey survey = {
 		.coverage = coverage, .tally = tally, .object = object, .file = file
 	};
-	bool with_relative = tally->binaries.count || coverage->sources.count;
 
 	ptb_object_load(object);
 	survey.lines = ptb_object_lines(object);
@@ -375,7 +374,7 @@ void coverage_add(struct coverage *coverage, struct tally *tally, u32 file)
 	survey.wanted = wants_function(&survey, NULL);
 	survey.listed = need(calloc(object->table.count + 1, sizeof(bool)));
 	make_steps(&survey, &tally->files[file]);
-	ptb_lines_walk(survey.lines, with_relative, visit_line, &survey);
+	ptb_lines_walk(survey.lines, tally->binaries.count, visit_line, &survey);
 	free(survey.steps);
 	free(survey.listed);
 }

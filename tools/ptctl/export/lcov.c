@@ -245,11 +245,9 @@ static void gather(struct coverage *coverage, struct tally *tally)
 			coverage_add(coverage, tally, i);
 	}
 	if (!coverage->nr_facts && coverage->nr_absent)
-		fail("none of the source files is on this machine: --source='*' takes them all the same");
-	if (!coverage->nr_facts && (coverage->sources.count || tally->input.by_symbol))
-		fail("no code that was built with -g matches --source and --symbol");
+		fail("no source file is on this machine: --source='*' does without them");
 	if (!coverage->nr_facts)
-		fail("none of the chosen code has source lines: build it with -g%s",
+		fail("none of the chosen code has source lines: check the filters, build it with -g%s",
 		     tally->binaries.count ?
 			     "" :
 			     ", and give --binary if its source paths are relative");
@@ -289,7 +287,7 @@ int export_lcov(int argc, char **argv)
 		warning("source files left out as they are not on this machine: %zu; --source='*' keeps them",
 			coverage.nr_absent);
 	if (left_out && !ferror(stdout))
-		warning("functions that never ran, but are not listed as lcov would give them another's lines: %zu",
+		warning("functions left out as they never ran but share lines with code that did: %zu",
 			left_out);
 	coverage_clear(&coverage);
 	return tally_finish(&tally);

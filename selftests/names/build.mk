@@ -5,6 +5,6 @@ GUEST_TESTS += selftests/names/live.sh
 TEST_DEPS += $(addprefix build/selftests/names/,forge fuzz_image progs/elusive)
 TEST_DEPS += build/selftests/names/progs/clock32
 
-build/selftests/names/progs/clock32: selftests/names/progs/clock32.c
+build/selftests/names/progs/clock32: selftests/names/progs/clock32.S
 	@mkdir -p $(@D)
-	$(CC) -m32 -O1 -nostdlib -o $@ $< /usr/lib32/libc.so.6
+	$(CC) -m32 -no-pie -nostdlib -o $@ $< /usr/lib32/libc.so.6

@@ -201,14 +201,17 @@ test_mode_from_a_cpu_that_is_left_out()
 	[[ $(trace=trace instructions --show=instructions --cpus=1) == '1000 1001 1002 1003' ]]
 }
 
-# The input never pauses for long, and never ends.
+# The input never pauses for long, and ends only once there is output.
+# shellcheck disable=SC2094
 test_rare_lines_come_at_once()
 {
+	local deadline=$((SECONDS + 120))
+
 	seq 1000 | visit 9 0 | forge | head -c -16 >filler
 	forge <"$work/script" | head -c -16 >start
 	ptctl dump --tid=8 - < <(
 		cat start
-		while [[ ! -s output ]] && ((SECONDS < 600)); do
+		while [[ ! -s output ]] && ((SECONDS < deadline)); do
 			tail -c "+$(($(od -An -N4 -tu4 filler) + 1))" filler
 		done
 		[[ ! -s output ]] || touch seen

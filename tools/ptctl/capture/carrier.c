@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,7 +13,6 @@
 #define MAX_JITS 4096
 /* Their maps stay open, as a container's files are out of reach once it has gone. */
 #define MAX_OPEN_JITS 256
-#define MAX_VDSO_SIZE (1 << 20)
 #define MAX_TEXT_SIZE (256 << 20)
 
 struct carrier {
@@ -163,31 +161,6 @@ static void note_jit(struct carrier *carrier, s32 pid)
 	}
 }
 
-/* A 64-bit process has the same vDSO as we do.  A 32-bit one's can be had only while it lives. */
-static Elf *open_vdso(const struct ptb_map *map, char *copy)
-{
-	const Elf64_Ehdr *own = (void *)getauxval(AT_SYSINFO_EHDR);
-	ssize_t size = 0;
-	char path[32];
-	int fd;
-
-	if (map->address > U32_MAX) {
-		if (own)
-			size = own->e_shoff + own->e_shnum * own->e_shentsize;
-		if (size)
-			memcpy(copy, own, size);
-	} else if (map->size <= MAX_VDSO_SIZE) {
-		snprintf(path, sizeof(path), "/proc/%d/mem", map->pid);
-		fd = open(path, O_RDONLY | O_CLOEXEC);
-		if (fd >= 0) {
-			size = pread(fd, copy, map->size, map->address);
-			close(fd);
-		}
-	}
-	elf_version(EV_CURRENT);
-	return size > 0 ? elf_memory(copy, size) : NULL;
-}
-
 static int carry_image(struct carrier *carrier, const struct ptb_map *map, const char *name,
 		       struct ptb_error *error)
 {
@@ -199,28 +172,22 @@ static int carry_image(struct carrier *carrier, const struct ptb_map *map, const
 		.start = map->address,
 		.end = map->address + map->size,
 	};
-	char *vdso = NULL;
+	bool is_vdso = map->path[0] == '[';
 	Elf *elf = NULL;
-	int fd = -1, ret;
+	int fd, ret;
 
 	memcpy(wanted.build_id, map->build_id, map->build_id_size);
-	if (map->path[0] == '[') {
-		vdso = need(malloc(MAX_VDSO_SIZE));
-		elf = open_vdso(map, vdso);
-	} else {
-		fd = ptb_find_binary(&wanted);
-		if (file_size(fd) <= (off_t)PTB_MAX_BLOB_BYTES)
-			elf = ptb_open_elf(fd, ELF_C_READ);
-	}
+	fd = is_vdso ? ptb_copy_vdso(&wanted, true) : ptb_find_binary(&wanted);
+	if (file_size(fd) <= (off_t)PTB_MAX_BLOB_BYTES)
+		elf = ptb_open_elf(fd, ELF_C_READ);
 	if (elf_kind(elf) == ELF_K_ELF && ptb_has_build_id(elf, &wanted))
 		blob.data = elf_rawfile(elf, &blob.size);
 
 	if (blob.data)
 		ret = carry(carrier, &blob, map->path, error);
 	else
-		ret = vdso ? 0 : leave_out(map->path, "it is gone, changed or too large");
+		ret = is_vdso ? 0 : leave_out(map->path, "it is gone, changed or too large");
 	elf_end(elf);
-	free(vdso);
 	if (fd >= 0)
 		close(fd);
 	return ret;

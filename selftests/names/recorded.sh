@@ -125,7 +125,8 @@ test_lcov_of_lambdas_clones_and_lines_without_code()
 	grep -x "SF:${source%/*}/tangle.cc" info
 	grep -x 'FNDA:5,_ZL6clonedii' info
 	grep -x 'FNDA:0,give_up' info
-	same <(printf '%s\n' 5 1) <(sed -n 's/^FNDA:\([0-9]*\),operator().*/\1/p' info)
+	grep -x FNDA:5,mix info
+	grep -x "FNDA:1,mix@$(sed -n '/void mix(char/=' "$sources/tangle.cc")" info
 	for text in 'never runs' 'has no code'; do
 		lacks "^DA:$(sed -n "/$text/=" "$sources/tangle.cc"),[1-9]" info
 	done

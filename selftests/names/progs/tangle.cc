@@ -21,21 +21,26 @@ static __attribute__((noinline)) int cloned(int value, int scale)
 	return total;
 }
 
+// Inlined and static, they have no mangled names to tell them apart.
+static inline __attribute__((always_inline)) void mix(int value)
+{
+	total += value;
+}
+
+static inline __attribute__((always_inline)) void mix(char **words)
+{
+	total ^= words[0][0] != 0;
+}
+
 int main(int argc, char **argv)
 {
 	auto idle = [](int value) __attribute__((noinline)) {
 		total -= value; // never runs
 	};
-	auto first = [](int value) __attribute__((always_inline)) {
-		total += value;
-	};
-	auto second = [](int value) __attribute__((always_inline)) {
-		total ^= value;
-	};
 
 	for (int i = 0; i < 5; i++)
-		first(cloned(argc + i, 3));
-	second(argc);
+		mix(cloned(argc + i, 3));
+	mix(argv);
 	if (argc > 5)
 		idle(argc);
 	return 0;

@@ -157,6 +157,22 @@ test_filters()
 	[[ $(kinds --skip=5) == 'ret async lost' ]]
 }
 
+test_relative_time_counts_from_the_first_branch()
+{
+	forge >trace <<-END
+		chunk 0 100 7 7 0 0
+		event 13 0 30
+		chunk 0 1000 7 7 0 0
+		event 5 0 500
+		begin 0 0x10
+		event 5 0 510
+		jmp 0x10 0x20
+		event 5 0 511
+		ret 0x20 0x30
+	END
+	[[ $(trace=trace kinds --show=branches --time=,+10ns) == 'begin jmp' ]]
+}
+
 test_filters_that_match_nothing_say_so()
 {
 	ptctl dump --tid=99 "$trace" 2>&1 | grep 'no branches in the chosen'

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "../lib/array.h"
+#include "../lib/cursor.h"
 #include "device.h"
 #include "input.h"
 #include "ptctl.h"
@@ -24,15 +25,21 @@ enum verdict {
 	UNWANTED
 };
 
+/* One end of --time. */
+struct bound {
+	uint64_t time;
+	bool relative; /* to the first branch */
+};
+
 struct input_state {
 	uint8_t *pids, *tids, *cpus; /* bitmaps; NULL for all */
 	struct strings patterns, folders;
 	const char *time;
-	bool from_is_relative, to_is_relative;
+	struct bound from, to;
 
 	uint8_t *verdicts; /* by function id */
 	size_t nr_verdicts;
-	bool started;	     /* a chunk has come, so the times are no longer relative */
+	bool started;	     /* the first branch has come */
 	bool chose_branches; /* some chunk with branches has passed the filters */
 	uint64_t unverified; /* branches */
 	uint64_t flushed_ms;
@@ -107,25 +114,26 @@ bool input_option(struct input *input, int option, const char *argument)
 	return false;
 }
 
-/* Leaves *@time alone if there is no text.  Returns whether it counts from the start. */
-static bool parse_time(const struct input *input, const char *text, int length, uint64_t *time)
+/* Leaves @bound alone if there is no text. */
+static void parse_bound(const struct input *input, const char *text, int length,
+			struct bound *bound)
 {
 	bool relative = *text == '+';
 	char *number;
 
 	if (!length)
-		return false;
+		return;
 	number = need(malloc(length + 2));
 	sprintf(number, "%.*s", length - relative, text + relative);
+	bound->relative = relative;
 	if (input->header->clock == PTB_CLOCK_TSC) {
-		*time = parse_number("--time, in this recording's ticks", number, UINT64_MAX);
+		bound->time = parse_number("--time, in this recording's ticks", number, UINT64_MAX);
 	} else {
 		if (*number && !number[strspn(number, "0123456789.")])
 			strcat(number, "s");
-		*time = parse_duration("--time", number);
+		bound->time = parse_duration("--time", number);
 	}
 	free(number);
-	return relative;
 }
 
 static void parse_times(struct input *input)
@@ -135,9 +143,9 @@ static void parse_times(struct input *input)
 
 	if (input->header->clock == PTB_CLOCK_NONE)
 		fail("--time: this recording has no times");
-	state->from_is_relative = parse_time(input, from, to - 1 - from, &input->time_from);
-	state->to_is_relative = parse_time(input, to, strlen(to), &input->time_to);
-	if (state->from_is_relative == state->to_is_relative && input->time_from > input->time_to)
+	parse_bound(input, from, to - 1 - from, &state->from);
+	parse_bound(input, to, strlen(to), &state->to);
+	if (state->from.relative == state->to.relative && state->from.time > state->to.time)
 		fail_usage("--time: '%s' ends before it begins", state->time);
 }
 
@@ -167,9 +175,11 @@ void input_open(struct input *input, const char *path)
 	ptb_reader_set_timeout(input->reader, input->tick_ms ?: FLUSH_MS);
 	input->header = ptb_reader_header(input->reader);
 
-	input->time_to = UINT64_MAX;
+	state->to.time = UINT64_MAX;
 	if (state->time)
 		parse_times(input);
+	input->time_from = state->from.time;
+	input->time_to = state->to.time;
 	if (!input->without_names || input->by_symbol) {
 		struct ptb_symbols_options options = {
 			.warn = warn_of_names,
@@ -194,10 +204,25 @@ void input_need_all_kinds(const struct input *input, const char *what)
 		     what);
 }
 
-static void shift_time(uint64_t *time, bool relative, uint64_t start)
+static uint64_t resolve(struct bound bound, uint64_t start)
 {
-	if (relative && __builtin_add_overflow(*time, start, time))
-		*time = UINT64_MAX;
+	if (bound.relative && __builtin_add_overflow(bound.time, start, &bound.time))
+		return UINT64_MAX;
+	return bound.time;
+}
+
+/* Until the first branch has come, relative times count from each chunk's start. */
+static void look_for_start(struct input *input, const struct ptb_chunk *chunk)
+{
+	struct input_state *state = input->state;
+	struct ptb_cursor cursor;
+	struct ptb_entry entry;
+
+	ptb_cursor_init(&cursor, chunk, &entry);
+	while (!state->started && ptb_cursor_next(&cursor, &entry))
+		state->started = entry.kind != PTB_EVENT;
+	input->time_from = resolve(state->from, state->started ? entry.time : chunk->frame.time);
+	input->time_to = resolve(state->to, state->started ? entry.time : chunk->frame.time);
 }
 
 static bool wants_thread(const struct input_state *state, int32_t pid, int32_t tid)
@@ -210,11 +235,8 @@ static bool wants_chunk(struct input *input, const struct ptb_chunk *chunk)
 	struct input_state *state = input->state;
 	bool concerns_all = chunk->tid == PTB_NO_ID && !chunk->branches;
 
-	if (!state->started) {
-		state->started = true;
-		shift_time(&input->time_from, state->from_is_relative, chunk->frame.time);
-		shift_time(&input->time_to, state->to_is_relative, chunk->frame.time);
-	}
+	if (!state->started)
+		look_for_start(input, chunk);
 	if (!concerns_all && !wants_thread(state, chunk->pid, chunk->tid))
 		return false;
 	if (concerns_all && chunk->frame.cpu == PTB_NO_CPU)

@@ -111,7 +111,7 @@ test_4_the_packages_build_the_module_and_trace()
 	add_kernel_headers "$target"
 	installed_files "$target" >"$systems/before"
 	cp "$builder"/src/build/deb/*.deb "$target/tmp"
-	add_packages "$target" '/tmp/*.deb' pkgconf
+	add_packages "$target" '/tmp/*.deb' gcc pkgconf
 	inside "$target" "dkms status ptrace_branches | grep '$release.*installed'"
 	ls "$target"/usr/share/{man/man1/ptctl.1.gz,man/man3/libptb.3.gz,bash-completion/completions/ptctl}
 	traces "$target"

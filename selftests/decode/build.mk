@@ -26,4 +26,4 @@ softirq-modules: test-setup
 
 # Tracing comparisons would halve the fuzzers' speed.  Opcodes are single bytes or in a dictionary.
 build/fuzz/kmod/decode/%.o: FUZZ_CFLAGS += -fno-sanitize-coverage=trace-cmp
-build/fuzz/selftests/decode/%.o: FUZZ_CFLAGS += -fno-sanitize=fuzzer-no-link
+$(addprefix build/fuzz/selftests/decode/,drive.o encode.o): FUZZ_CFLAGS += -fno-sanitize=fuzzer-no-link

@@ -85,6 +85,7 @@ test_top_in_a_terminal()
 		tmux -S socket resize-window -x 40 -y 6
 		eventually screen_has_lines 5
 		screen_has branches
+		eventually screen_has '^ *CALLS +SELF% +FUNCTION$'
 		tmux -S socket resize-window -x 100 -y 30
 		tmux -S socket send-keys "$key"
 		eventually test -s status

@@ -12,6 +12,8 @@
 #define BUCKETS (1U << BUCKET_BITS)
 #define OCTAVES (64 - BUCKET_BITS + 1)
 #define BAR_WIDTH 40
+/* Columns give way until the names have so much room. */
+#define MIN_NAME_WIDTH 30
 
 const char *const order_names[NR_ORDERS] = {
 	[ORDER_SELF] = "self",	   [ORDER_TOTAL] = "total", [ORDER_CALLS] = "calls",
@@ -175,23 +177,43 @@ void profile_sort(struct profile *profile)
 			&profile->order);
 }
 
+static const struct column all_columns[] = {
+	{ "calls", "CALLS", COLUMN_COUNT, 9 },	    { "self_percent", "SELF%", COLUMN_SHARE, 6 },
+	{ "self", "SELF", COLUMN_AMOUNT, 9 },	    { "total", "TOTAL", COLUMN_AMOUNT, 9 },
+	{ "median", "MEDIAN", COLUMN_AMOUNT, 9 },   { "p99", "P99", COLUMN_AMOUNT, 9 },
+	{ "worst", "WORST", COLUMN_AMOUNT, 9 },	    { "worst_start", NULL, COLUMN_COUNT, 0 },
+	{ "worst_tid", NULL, COLUMN_COUNT, 0 },	    { "timed_calls", NULL, COLUMN_COUNT, 0 },
+	{ "function", "FUNCTION", COLUMN_TEXT, 0 }, { "file", NULL, COLUMN_TEXT, 0 },
+};
+
+/* The column that the rows are sorted by always stays. */
+static void choose_columns(struct column *columns, enum order order, int max_width)
+{
+	static const enum order first_to_go[] = { ORDER_P99,   ORDER_MEDIAN, ORDER_SELF,
+						  ORDER_WORST, ORDER_TOTAL,  ORDER_CALLS };
+	int width = MIN_NAME_WIDTH;
+
+	for (size_t i = 0; i < ARRAY_SIZE(all_columns); i++) {
+		columns[i] = all_columns[i];
+		width += columns[i].title ? columns[i].width + 1 : 0;
+	}
+	for (size_t i = 0; i < NR_ORDERS && max_width && width > max_width; i++) {
+		struct column *column = columns;
+
+		if (first_to_go[i] == order)
+			continue;
+		while (strcmp(column->key, order_names[first_to_go[i]]))
+			column++;
+		column->title = NULL;
+		width -= column->width + 1;
+	}
+}
+
 void profile_print(struct profile *profile, struct table *table, const char *heading, size_t limit)
 {
-	static const struct column columns[] = {
-		{ "calls", "CALLS", COLUMN_COUNT, 9 },
-		{ "self_percent", "SELF%", COLUMN_SHARE, 6 },
-		{ "self", "SELF", COLUMN_AMOUNT, 9 },
-		{ "total", "TOTAL", COLUMN_AMOUNT, 9 },
-		{ "median", "MEDIAN", COLUMN_AMOUNT, 9 },
-		{ "p99", "P99", COLUMN_AMOUNT, 9 },
-		{ "worst", "WORST", COLUMN_AMOUNT, 9 },
-		{ "worst_start", NULL, COLUMN_COUNT, 0 },
-		{ "worst_tid", NULL, COLUMN_COUNT, 0 },
-		{ "timed_calls", NULL, COLUMN_COUNT, 0 },
-		{ "function", "FUNCTION", COLUMN_TEXT, 0 },
-		{ "file", NULL, COLUMN_TEXT, 0 },
-	};
+	struct column columns[ARRAY_SIZE(all_columns)];
 
+	choose_columns(columns, profile->order, table->max_width);
 	table_begin(table, "functions", heading, columns, ARRAY_SIZE(columns));
 	for (size_t i = 0; i < profile->nr_rows && i < limit; i++) {
 		const struct tally *tally = profile->rows[i];

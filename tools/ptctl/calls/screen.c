@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <termios.h>
 #include <unistd.h>
@@ -113,13 +112,14 @@ void screen_close(void)
 	messages = -1;
 }
 
-unsigned int screen_clear(void)
+struct winsize screen_clear(void)
 {
 	struct winsize size = {};
 
 	fputs("\033[H\033[J", stdout);
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-	return size.ws_row ?: DEFAULT_ROWS;
+	size.ws_row = size.ws_row ?: DEFAULT_ROWS;
+	return size;
 }
 
 int screen_key(void)

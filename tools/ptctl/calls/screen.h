@@ -4,6 +4,7 @@
 #define PTCTL_SCREEN_H
 
 #include <stdbool.h>
+#include <sys/ioctl.h>
 
 enum {
 	SCREEN_NO_KEY = -1,
@@ -16,8 +17,8 @@ bool screen_open(void);
 /* Also prints the messages that came meanwhile.  Harmless if the screen is not open. */
 void screen_close(void);
 
-/* Starts a new picture, and returns how many lines it may have.  Long ones are cut. */
-unsigned int screen_clear(void);
+/* Starts a new picture, and returns the size that it may have.  Long lines do not wrap. */
+struct winsize screen_clear(void);
 
 /* Never waits. */
 int screen_key(void);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
+#include <string.h>
 
 #include "table.h"
 
@@ -9,18 +10,27 @@ void print_json_value(json_t *value)
 	json_decref(value);
 }
 
-static void print_cell(const struct table *table, const struct column *column, const char *text)
+static void print_cell(struct table *table, const struct column *column, const char *text)
 {
 	bool first = true, last = true;
+	int length = strlen(text), room;
 
 	for (const struct column *c = table->columns; c < table->columns + table->nr_columns; c++) {
 		first &= !(c < column && c->title);
 		last &= !(c > column && c->title);
 	}
+	table->position =
+		first ? 0 : table->position + printf(column->type == COLUMN_TEXT ? "  " : " ");
+	room = table->max_width - table->position;
+	if (table->max_width && length > room && room >= 0) {
+		/* Not within a UTF-8 character. */
+		for (length = room; length && (text[length] & 0xc0) == 0x80;)
+			length--;
+	}
 	if (column->type != COLUMN_TEXT)
-		printf("%s%*s", first ? "" : " ", column->width, text);
+		table->position += printf("%*s", column->width, text);
 	else
-		printf("%s%-*s", first ? "" : "  ", last ? 0 : column->width, text);
+		table->position += printf("%-*.*s", last ? 0 : column->width, length, text);
 }
 
 void table_begin(struct table *table, const char *key, const char *heading,

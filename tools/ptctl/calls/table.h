@@ -34,6 +34,8 @@ union cell {
 struct table {
 	bool json;
 	enum unit unit;
+	int max_width; /* of a line of text, whose last column is cut to fit; 0 for any */
+	int position;  /* within the line */
 	const struct column *columns;
 	size_t nr_columns;
 	uint64_t nr_rows;

@@ -2,6 +2,7 @@
 /* ptctl top: the functions that are hot now. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <time.h>
 
@@ -31,6 +32,9 @@ static const char help[] =
 	"  ptctl top --pid $(pidof sqlite3)\n"
 	"  ptctl top --count 5 --limit 10 > hot.txt\n";
 
+static const char keys[] =
+	"q quit  space freeze  Sort: s self  t total  c calls  m median  p p99  w worst";
+
 struct top {
 	struct profile profile;
 	struct table table;
@@ -55,17 +59,35 @@ static uint64_t monotonic_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
+static void print_heading(const struct top *top)
+{
+	const struct profile *profile = &top->profile;
+	bool live = profile->analysis.input.live;
+	int width = top->table.max_width ?: INT_MAX;
+	char line[160], text[AMOUNT_SIZE];
+
+	snprintf(line, sizeof(line),
+		 "%" PRIu64 " branches%s%s, %" PRIu64 " gap%s, %zu functions by %s%s",
+		 top->shown_branches, live ? " in " : "",
+		 live ? format_amount(text, UNIT_NS, top->shown_ns) : "", top->shown_gaps,
+		 top->shown_gaps == 1 ? "" : "s", profile->nr_rows, order_names[profile->order],
+		 top->frozen ? " (frozen)" : "");
+	printf("%.*s\n", width, line);
+	if (top->on_screen)
+		printf("%.*s\n", width, keys);
+}
+
 static void show(struct top *top)
 {
 	struct profile *profile = &top->profile;
 	size_t limit = top->limit ?: (top->table.json ? SIZE_MAX : DEFAULT_LIMIT);
 	bool live = profile->analysis.input.live;
-	char text[AMOUNT_SIZE];
 
 	if (top->on_screen) {
-		size_t rows = screen_clear();
+		struct winsize size = screen_clear();
+		size_t rows = size.ws_row > HEADER_LINES ? size.ws_row - HEADER_LINES : 0;
 
-		rows = rows > HEADER_LINES ? rows - HEADER_LINES : 0;
+		top->table.max_width = size.ws_col;
 		limit = top->limit && top->limit < rows ? top->limit : rows;
 	}
 	profile_sort(profile);
@@ -75,15 +97,8 @@ static void show(struct top *top)
 		printf(",\"nr_branches\":%" PRIu64 ",\"nr_gaps\":%" PRIu64, top->shown_branches,
 		       top->shown_gaps);
 	} else {
-		printf("%" PRIu64 " branches", top->shown_branches);
-		if (live)
-			printf(" in %s", format_amount(text, UNIT_NS, top->shown_ns));
-		printf(", %" PRIu64 " gap%s, %zu functions by %s%s\n", top->shown_gaps,
-		       top->shown_gaps == 1 ? "" : "s", profile->nr_rows,
-		       order_names[profile->order], top->frozen ? " (frozen)" : "");
+		print_heading(top);
 	}
-	if (top->on_screen)
-		puts("Sort: s self  t total  c calls  m median  p p99  w worst.  Space freezes, q quits.");
 	profile_print(profile, &top->table, NULL, limit);
 	if (top->table.json)
 		fputs("]}\n", stdout);
@@ -169,6 +184,7 @@ static void watch(struct top *top, uint64_t interval, uint64_t count)
 	/* The input has ended.  What it held last stays on the terminal. */
 	screen_close();
 	top->on_screen = false;
+	top->table.max_width = 0;
 	if (top->branches || !analysis->input.live)
 		update(top, monotonic_ns());
 }

@@ -4,29 +4,30 @@
 # shellcheck source=selftests/decode/reference.sh
 . "$PTB_ROOT/selftests/decode/reference.sh"
 
-# decode PTCTL CASE CPU: prints the list.  No case is told of its "erratum" line.
-decode()
-{
-	local options
+plain_ptctl=$PTB_ROOT/tools/ptctl/ptctl
 
-	mapfile -t options < <(awk -v dir="$2" '
-		$1 == "image" { print "--image=" dir "/" $2 ":" $3 ":" $4 ":" $5 }
-		$1 == "filter" { print "--filter=" $2 "-" $3 }
-		$1 ~ /^(mtc|nom)_freq$/ { print "--" substr($1, 1, 3) "-freq=" $2 }
-		$1 ~ /^cpuid_15_/ { print "--cpuid-0x15." substr($1, 10) "=" $2 }' "$2/case.txt")
-	"$1" decode "${options[@]}" --cpu="$3" -o - "$2"/trace.pt* | "$1" dump --format=plain -
-}
-
+# No case is told of its "erratum" line.  Only the decoding is under the sanitizers.
 check_case()
 {
-	local ptctl=ptctl cpu
+	local ptctl=ptctl key a b c d cpu cpus=() options=()
 
-	# Tens of millions of lines would take the sanitizers a minute.
-	[[ $1 != */workloads/* ]] || ptctl=$PTB_ROOT/tools/ptctl/ptctl
-	for cpu in $(value "$1" '\(cpu\|also_cpus\)'); do
-		decode "$ptctl" "$1" "$cpu" | matches_reference "$1" || return
+	while read -r key a b c d; do
+		case $key in
+		cpu | also_cpus) read -ra cpus <<<"${cpus[*]} $a $b $c $d" ;;
+		image) options+=("--image=$1/$a:$b:$c:$d") ;;
+		filter) options+=("--filter=$a-$b") ;;
+		mtc_freq | nom_freq) options+=("--${key/_/-}=$a") ;;
+		cpuid_15_*) options+=("--cpuid-0x15.${key##*_}=$a") ;;
+		esac
+	done <"$1/case.txt"
+
+	# Tens of millions of branches would take them too long.
+	[[ $1 != */workloads/* ]] || ptctl=$plain_ptctl
+	for cpu in "${cpus[@]}"; do
+		"$ptctl" decode "${options[@]}" --cpu="$cpu" -o - "$1"/trace.pt* |
+			"$plain_ptctl" dump --format=plain - | matches_reference "$1" || return
 	done
-	[ -n "${cpu:-}" ]
+	((${#cpus[@]}))
 }
 
 mapfile -t cases < <(grep -lx 'checks branches' "$CORPUS"/*/*/case.txt)

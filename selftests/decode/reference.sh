@@ -15,8 +15,12 @@ matches_reference()
 {
 	local flow=$1/flow.txt
 
-	if grep -qx 'errors 0' "$1/case.txt"; then
-		[ "$(sha256sum)" = "$(value "$1" branches_sha256)  -" ]
+	if [[ $(<"$1/case.txt") == *$'\nerrors 0\n'* ]]; then
+		if [ -f "$1/branches.txt" ]; then
+			cmp "$1/branches.txt" -
+		else
+			[ "$(sha256sum)" = "$(value "$1" branches_sha256)  -" ]
+		fi
 		return
 	fi
 	[ -f "$flow" ] || flow=/dev/null

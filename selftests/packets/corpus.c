@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The corpus's traces, as configurations. */
+#include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "corpus.h"
+#include "decode/raw.h"
 
 /* More than any hardware case has.  The long workloads only repeat themselves. */
 #define TRACE_LIMIT (3 << 20)
+#define WORKLOAD_LIMIT (512 << 10)
 
 bool find_cases(glob_t *cases)
 {
@@ -40,7 +44,10 @@ struct ptb_trace_config read_case(const char *path)
 {
 	static uint8_t trace[TRACE_LIMIT];
 	struct ptb_trace_config config = { .size = sizeof(config), .trace = trace };
+	size_t limit = strstr(path, "/workloads/") ? WORKLOAD_LIMIT : TRACE_LIMIT;
 	FILE *file = fopen(path, "r");
+	struct ptb_raw raw = {};
+	struct ptb_error error;
 	char line[4096];
 
 	while (fgets(line, sizeof(line), file))
@@ -48,9 +55,12 @@ struct ptb_trace_config read_case(const char *path)
 			read_case_line(&config, line);
 	fclose(file);
 
-	setenv("CASE", path, true);
-	file = popen("zstdcat -f \"${CASE%/*}\"/trace.pt*", "r");
-	config.trace_size = fread(trace, 1, sizeof(trace), file);
-	pclose(file);
+	snprintf(line, sizeof(line), "%.*s/trace.pt", (int)(strrchr(path, '/') - path), path);
+	if (access(line, F_OK))
+		strcat(line, ".zst");
+	if (ptb_raw_open(&raw, line, &error) ||
+	    ptb_raw_fill(&raw, trace, &config.trace_size, limit, &error))
+		errx(1, "%s", error.text);
+	ptb_raw_close(&raw);
 	return config;
 }

@@ -6,21 +6,31 @@ shopt -s nullglob
 # shellcheck source=/dev/null
 . "$KSELFTEST_DIR/kselftest/ktap_helpers.sh"
 
-field()
-{
-	sed -n "s/^$2 //p" "$1/case.txt"
-}
-
+# same_listing CASE LISTING
 same_listing()
 {
-	local case=$1 cpu options
+	local key value cpu cpus=() options=()
 
-	read -ra options < <(field "$case" ptdump_options)
-	for cpu in $(field "$case" cpu) $(field "$case" also_cpus); do
-		zstdcat -f "$case"/trace.pt* | ptctl packets --cpu "$cpu" "${options[@]}" - 2>/dev/null |
-			diff <(zstdcat -f "$case"/packets.txt*) - | sed -n '1,10s/^/# /p' || return
+	while read -r key value; do
+		case $key in
+		cpu | also_cpus) read -ra cpus <<<"${cpus[*]} $value" ;;
+		ptdump_options) read -ra options <<<"$value" ;;
+		esac
+	done <"$1/case.txt"
+
+	for cpu in "${cpus[@]}"; do
+		ptctl packets --cpu "$cpu" "${options[@]}" "$1"/trace.pt* >"$ours" 2>/dev/null || return
+		if [[ $2 == *.zst ]]; then
+			zstdcat "$2" | cmp - "$ours"
+		else
+			cmp "$2" "$ours"
+		fi || return
 	done
+	((${#cpus[@]}))
 }
+
+ours=$(mktemp)
+trap 'rm -f "$ours"' EXIT
 
 listings=("${CORPUS:-/nonexistent}"/*/*/packets.txt*)
 ktap_print_header
@@ -32,6 +42,6 @@ fi
 ktap_set_plan ${#listings[@]}
 for listing in "${listings[@]}"; do
 	case=${listing%/*}
-	ktap_test_result "${case##*/}" same_listing "$case"
+	ktap_test_result "${case##*/}" same_listing "$case" "$listing"
 done
 ktap_finished

@@ -6,6 +6,7 @@ the program's known counts.  It boots its own VM because perf decodes slowly in 
 RECORDINGS names a folder in which record.sh has run already.
 """
 import collections
+import functools
 import glob
 import json
 import os
@@ -31,6 +32,7 @@ def imported(name):
     return Import(f"{folder}/{name}.data", f"--binaries={folder}/cache")
 
 
+@functools.cache
 def script(name, *options):
     return run(os.environ["PTVM_CACHE"] + "/perf/bin/perf", "--buildid-dir", f"{folder}/cache",
                "script", "-f", "-i", f"{folder}/{name}.data", *options,

@@ -13,8 +13,11 @@
 #include "capture/capture.h"
 #include "capture/gate.h"
 
-/* How long packets wait at most, and all that keeps a capture going if PMIs get lost. */
-#define TICK_NS (2 * NSEC_PER_MSEC)
+/*
+ * How long packets wait at most, and all that keeps a capture going if PMIs get lost.
+ * With KASAN in an emulator, one tick takes so long that 2 ms would leave no time between.
+ */
+#define TICK_NS ((IS_ENABLED(CONFIG_KASAN) ? 40 : 2) * NSEC_PER_MSEC)
 
 /* A gap before a segment, the segment, a gap after it, and the gap for a full queue. */
 #define SEGMENT_QUEUE_ROOM 4

@@ -12,9 +12,10 @@ $(STRESS): $(patsubst %.c,build/obj/%.o,$(wildcard selftests/stress/*.c)) $(CAPT
 
 .PHONY: stress
 
+stress: KERNEL = debug
 stress:
-	@scripts/install-packages demo test debug
+	@scripts/install-packages demo test $(filter debug,$(KERNEL))
 	@$(MAKE) -s $(JOBS) $(STRESS) $(addprefix $(CAPTURE)/,faults progs/loop-0 progs/loop32)
-	tools/ptvm/ptvm --kernel debug --emulate --harsh --timeout $$((60 * $(MINUTES) + 3600)) \
+	tools/ptvm/ptvm --kernel $(KERNEL) --emulate --harsh --timeout $$((60 * $(MINUTES) + 3600)) \
 		selftests/stress/guest.sh $(MINUTES) $(SEED)
-	@echo "stress: no hang, no leak, and no report from the kernel"
+	@echo "stress: no hang, and no report from the kernel"

@@ -73,10 +73,10 @@ void start_and_stop(void)
 
 	tally(result ? REFUSED_STARTS : STARTS, 1);
 	for (int i = below(4); i >= 0; i--) {
-		nap(result ? 200 : 1000);
+		nap(result ? 100 : 600);
 		tally(SNAPSHOTS, device_call(device, PTB_IOC_SNAPSHOT, 0) > 0);
 	}
-	if (one_in(2))
+	if (one_in(result ? 4 : 2))
 		tally(STOPS, !device_call(device, PTB_IOC_STOP, 0));
 	close(device);
 }
@@ -106,8 +106,18 @@ static void read_by_system_call(void)
 
 void read_for_a_while(void)
 {
-	pid_t reader = fork();
+	int device = open(PTB_DEVICE, O_RDWR);
+	struct ptb_status status = { .size = sizeof(status) };
+	pid_t reader;
 
+	/* Most readers wait for a capture; the others meet none, or one that has stopped. */
+	device_call(device, PTB_IOC_STATUS, &status);
+	close(device);
+	if (status.state != PTB_STATE_RUNNING && !one_in(16)) {
+		nap(100);
+		return;
+	}
+	reader = fork();
 	if (!reader) {
 		if (one_in(3))
 			read_by_system_call();
@@ -116,12 +126,11 @@ void read_for_a_while(void)
 		_exit(0);
 	}
 	if (reader > 0) {
-		usleep(20000);
-		if (!ends_within(reader, below(3000)))
+		if (!ends_within(reader, 20 * slowness + a_while(6000)))
 			tally(KILLED_READERS, !kill(reader, SIGKILL));
 		reap(reader);
 	}
-	nap(500);
+	nap(100);
 }
 
 /* A sound structure with a few words spoilt gets further than noise does. */

@@ -10,4 +10,4 @@ export PTB_ROOT
 "$PTB_ROOT/build/selftests/stress/stress" $(($1 * 60)) "${2:-$RANDOM}"
 "$PTB_ROOT/build/selftests/capture/faults"
 rmmod ptrace_branches
-grep -Eq 'debug_locks: +1' /proc/lockdep_stats || { echo "stress: lockdep gave up"; exit 1; }
+! grep -Eqs 'debug_locks: +0' /proc/lockdep_stats || { echo "stress: lockdep gave up"; exit 1; }

@@ -8,15 +8,18 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "stress.h"
 
-#define ROUND_SECONDS 20
+#define ROUND_SECONDS 5 /* times the slowness */
+#define MAX_SLOWNESS 10
 #define HANG_SECONDS 180
 
 struct shared *shared;
 char *workload_cgroup;
+unsigned int slowness;
 
 static const char *const tally_names[NR_TALLIES] = {
 	[ROUNDS] = "rounds",
@@ -71,8 +74,8 @@ static void play_role(void)
 	srandom(role_seed);
 	if (role < actors + NR_WORKLOADS) {
 		cgroup_enter(workload_cgroup, getpid());
-		/* They never rest, and would leave the others little time. */
-		setpriority(PRIO_PROCESS, 0, 8);
+		/* They seldom rest, and would leave the others little time. */
+		setpriority(PRIO_PROCESS, 0, 5);
 	}
 	while (!__atomic_load_n(&shared->over, __ATOMIC_RELAXED))
 		role->act();
@@ -119,7 +122,7 @@ static void play_round(void)
 	}
 	if (one_in(3))
 		tally(FAULTY_ROUNDS, inject_faults(true));
-	sleep(ROUND_SECONDS);
+	sleep(ROUND_SECONDS * slowness);
 	inject_faults(false);
 
 	shared->over = true;
@@ -141,6 +144,20 @@ static void reload(void)
 	tally(RELOADS, 1);
 }
 
+static void do_nothing(void)
+{
+}
+
+/* An emulated stock kernel takes about 5 ms for a process. */
+static unsigned int measure_slowness(void)
+{
+	uint64_t start = now();
+
+	for (int i = 0; i < 10; i++)
+		reap(fork_to(do_nothing));
+	return MIN(1 + (now() - start) / 10 / (5 * MS), MAX_SLOWNESS);
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t start = now();
@@ -150,7 +167,8 @@ int main(int argc, char **argv)
 	if (!getenv("PTVM_INITRAMFS"))
 		errx(2, "this runs only in a ptvm guest: see 'make stress'");
 	setlinebuf(stdout);
-	printf("stress: seed %s\n", argv[2]);
+	slowness = measure_slowness();
+	printf("stress: seed %s, slowness %u\n", argv[2], slowness);
 	srandom(atoi(argv[2]));
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);

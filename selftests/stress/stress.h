@@ -41,6 +41,8 @@ struct shared {
 
 extern struct shared *shared;
 extern char *workload_cgroup;
+/* Stretches all waits, or on the debug kernel nothing would last long enough to get anywhere. */
+extern unsigned int slowness;
 
 static inline void tally(enum tally what, uint64_t amount)
 {
@@ -57,10 +59,15 @@ static inline bool one_in(unsigned int chances)
 	return !below(chances);
 }
 
-/* Short naps are as likely as long ones, on a logarithmic scale. */
-static inline void nap(unsigned int most_milliseconds)
+/* In milliseconds.  Short times are as likely as long ones, on a logarithmic scale. */
+static inline unsigned int a_while(unsigned int most)
 {
-	usleep(below(1000 * most_milliseconds) >> below(8));
+	return below(slowness * most) >> below(6);
+}
+
+static inline void nap(unsigned int most)
+{
+	usleep(1000 * a_while(most) + below(1000));
 }
 
 /* An actor is a process that does one of these over and over. */

@@ -18,15 +18,15 @@ static char *pack_code(struct softirq_request *request, const struct ptb_code_sp
 	char *code;
 	FILE *out = open_memstream(&code, &size);
 
-	if (!out || space->nr_ranges > SOFTIRQ_TEST_MAX_RANGES)
+	if (!out || space->mappings.count > SOFTIRQ_TEST_MAX_RANGES)
 		errx(1, "too much code");
-	for (size_t i = 0; i < space->nr_ranges; i++) {
-		const struct ptb_code_range *range = &space->ranges[i];
+	for (size_t i = 0; i < space->mappings.count; i++) {
+		const struct ptb_mapping *map = &space->mappings.at[i];
 
-		request->ranges[i].address = range->first;
+		request->ranges[i].address = map->start;
 		request->ranges[i].offset = ftell(out);
 		request->ranges[i].size =
-			fwrite(range->bytes, 1, range->last - range->first + 1, out);
+			fwrite((char *)map->source + map->offset, 1, map->end - map->start, out);
 	}
 	fclose(out);
 	request->code = (uintptr_t)code;

@@ -71,54 +71,23 @@ static int read_image(struct ptb_code_image *loaded, const struct ptb_decode_ima
 	return 0;
 }
 
-/* The index of the first range that does not end before @address. */
-static size_t find_range(const struct ptb_code_space *space, u64 address)
+static bool map_image(struct ptb_code_space *space, const struct ptb_code_image *image)
 {
-	size_t low = 0, high = space->nr_ranges;
+	u64 start = image->map->address;
+	struct ptb_mapping mapping = {
+		.start = start,
+		.end = start + MIN(image->map->size, U64_MAX - start),
+		.source = image->bytes,
+	};
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (space->ranges[middle].last < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* Adds at most two ranges: the new one may split an old one. */
-static void overlay(struct ptb_code_space *space, struct ptb_code_range new)
-{
-	struct ptb_code_range *ranges = space->ranges, parts[3];
-	size_t from = find_range(space, new.first), to = from, count = 0;
-
-	while (to < space->nr_ranges && ranges[to].first <= new.last)
-		to++;
-	if (from < to && ranges[from].first < new.first) {
-		parts[count] = ranges[from];
-		parts[count++].last = new.first - 1;
-	}
-	parts[count++] = new;
-	if (from < to && ranges[to - 1].last > new.last) {
-		parts[count] = ranges[to - 1];
-		parts[count].bytes += new.last + 1 - parts[count].first;
-		parts[count++].first = new.last + 1;
-	}
-
-	memmove(ranges + from + count, ranges + to, (space->nr_ranges - to) * sizeof(*ranges));
-	memcpy(ranges + from, parts, count * sizeof(*ranges));
-	space->nr_ranges += count - (to - from);
+	return ptb_mappings_insert(&space->mappings, &mapping, NULL);
 }
 
 int ptb_code_space_load(struct ptb_code_space *space, const struct ptb_decode_image *images,
 			size_t nr_images, struct ptb_error *error)
 {
-	*space = (struct ptb_code_space){
-		.images = calloc(nr_images + 1, sizeof(*space->images)),
-		.ranges = calloc(nr_images + 1, 2 * sizeof(*space->ranges)),
-	};
-	if (!space->images || !space->ranges)
+	*space = (struct ptb_code_space){ .images = calloc(nr_images + 1, sizeof(*space->images)) };
+	if (!space->images)
 		return ptb_fail_memory(error);
 
 	for (size_t i = 0; i < nr_images; i++) {
@@ -133,11 +102,8 @@ int ptb_code_space_load(struct ptb_code_space *space, const struct ptb_decode_im
 		close(fd);
 		if (ret)
 			return ret;
-		overlay(space, (struct ptb_code_range){
-				       .first = images[i].address,
-				       .last = images[i].address + loaded->map->size - 1,
-				       .bytes = loaded->bytes,
-			       });
+		if (!map_image(space, loaded))
+			return ptb_fail_memory(error);
 	}
 	return 0;
 }
@@ -149,18 +115,17 @@ void ptb_code_space_exit(struct ptb_code_space *space)
 		free(space->images[i].bytes);
 	}
 	free(space->images);
-	free(space->ranges);
+	ptb_mappings_clear(&space->mappings, NULL);
 }
 
 enum ptb_code_answer ptb_code_space_read(void *owner, u64 address, struct ptb_code *code)
 {
 	const struct ptb_code_space *space = owner;
-	size_t index = find_range(space, address);
-	const struct ptb_code_range *range = &space->ranges[index];
+	const struct ptb_mapping *map = ptb_mappings_find(&space->mappings, address);
 
-	if (index == space->nr_ranges || address < range->first)
+	if (!map)
 		return PTB_CODE_MISSING;
-	code->bytes = range->bytes + (address - range->first);
-	code->size = range->last - address + 1;
+	code->bytes = (const u8 *)map->source + map->offset + (address - map->start);
+	code->size = map->end - address;
 	return PTB_CODE_FOUND;
 }

@@ -5,6 +5,7 @@
 
 #include <ptb/decode.h>
 
+#include "../mappings.h"
 #include "decode/flow.h"
 
 struct ptb_code_image {
@@ -12,19 +13,11 @@ struct ptb_code_image {
 	u8 *bytes;
 };
 
-/* What shows of an image. */
-struct ptb_code_range {
-	u64 first;
-	u64 last;
-	const u8 *bytes;
-};
-
 /* Does not change once loaded, so threads may share it. */
 struct ptb_code_space {
 	struct ptb_code_image *images;
 	size_t nr_images;
-	struct ptb_code_range *ranges; /* sorted, and apart */
-	size_t nr_ranges;
+	struct ptb_mappings mappings; /* their sources are the images' bytes */
 };
 
 /* Call ptb_code_space_exit() even if this fails. */

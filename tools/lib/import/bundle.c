@@ -207,8 +207,9 @@ static int map_modules(struct bundle *bundle, s32 pid)
 		bool last = module + 1 == bundle->modules.at + bundle->modules.count;
 		u64 room = (last ? U64_MAX : module[1].address) - module->address;
 		struct event event = { .cpu = PTB_NO_CPU, .pid = pid, .tid = pid };
-		struct map map = { module->address, module->address + min(room, MAX_MISSING_SIZE),
-				   0, module->image };
+		struct ptb_mapping map = { module->address,
+					   module->address + min(room, MAX_MISSING_SIZE), 0,
+					   module->image };
 		int err = module->image->file.size ?
 				  ptb_import_add_segments(bundle->import, pid, module->image,
 							  &module->address) :

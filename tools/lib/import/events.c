@@ -29,11 +29,11 @@ int ptb_import_add_event(struct import *import, const struct event *event)
 	return 0;
 }
 
-int ptb_import_add_map(struct import *import, struct event *event, const struct map *map)
+int ptb_import_add_map(struct import *import, struct event *event, const struct ptb_mapping *map)
 {
-	struct map *copy;
+	struct ptb_mapping *copy;
 
-	if (!map->image)
+	if (!map->source)
 		return ptb_fail_memory(import->error);
 	if (map->end <= map->start)
 		return 0;

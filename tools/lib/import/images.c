@@ -140,7 +140,7 @@ int ptb_import_add_segments(struct import *import, s32 pid, struct image *image,
 	int err = 0;
 
 	for (int i = 0; elf && !err && gelf_getphdr(elf, i, &segment); i++) {
-		struct map map = { .offset = segment.p_offset, .image = image };
+		struct ptb_mapping map = { .offset = segment.p_offset, .source = image };
 
 		if (segment.p_type != PT_LOAD)
 			continue;

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <sys/types.h>
 
+#include "../mappings.h"
 #include "../error.h"
 #include "../switches.h"
 #include "../writer.h"
@@ -77,15 +78,8 @@ struct image {
 	u64 gaps;   /* for want of it */
 };
 
-struct map {
-	u64 start;
-	u64 end;
-	u64 offset;
-	struct image *image;
-};
-
 struct space {
-	DECLARE_ARRAY(struct map, maps); /* in order, and apart */
+	struct ptb_mappings maps; /* of struct image */
 	s32 pid;
 	u32 context; /* for the decoder's cache; 0 when a new one is due */
 	u32 threads;
@@ -136,7 +130,7 @@ struct event {
 	s32 pid; /* EVENT_MAP: PTB_NO_ID for the kernel */
 	s32 tid;
 	union {
-		const struct map *map;
+		const struct ptb_mapping *map;
 		const char *name;
 		const struct poke *poke;
 		/* The thread before or after a switch.  A fork's parent: no pid, no maps. */
@@ -272,7 +266,7 @@ int ptb_import_bundle(struct import *import, struct bytes file, const char *fold
 
 int ptb_import_add_event(struct import *import, const struct event *event);
 /* @event gives the time and the process. */
-int ptb_import_add_map(struct import *import, struct event *event, const struct map *map);
+int ptb_import_add_map(struct import *import, struct event *event, const struct ptb_mapping *map);
 /* Sorts the events, and works out each queue's turns. */
 int ptb_import_order_events(struct import *import);
 
@@ -311,14 +305,13 @@ void ptb_import_report_missing(struct import *import);
 
 int ptb_import_add_kcore(struct import *import, const char *folder);
 /* Looks for a copy of the kernel of @text, as it was in that boot, in the build-id cache. */
-int ptb_import_add_cached_kcore(struct import *import, const struct map *text);
+int ptb_import_add_cached_kcore(struct import *import, const struct ptb_mapping *text);
 void ptb_import_poke(struct import *import, const struct poke *poke);
 
 /* tasks.c.  The lookups make what is not there yet; NULL means no memory. */
 
 struct task *ptb_import_task(struct import *import, s32 pid, s32 tid);
 struct space *ptb_import_space(struct import *import, s32 pid);
-const struct map *ptb_import_find_map(const struct space *space, u64 address);
 /* Brings tasks and spaces up to date, and writes the event's frames. */
 int ptb_import_apply(struct import *import, const struct event *event, u64 time);
 void ptb_import_free_tasks(struct import *import);

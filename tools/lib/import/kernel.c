@@ -59,14 +59,15 @@ static const char *cache_folder(struct import *import)
 }
 
 /* The cache has a folder for each copy, named by its date. */
-int ptb_import_add_cached_kcore(struct import *import, const struct map *text)
+int ptb_import_add_cached_kcore(struct import *import, const struct ptb_mapping *text)
 {
 	const char *cache = cache_folder(import), *copies, *found = NULL;
+	const struct image *image = text->source;
 	char id[PTB_BLOB_ID_SIZE];
 	struct dirent **entries;
 	int count;
 
-	ptb_import_hex_id(&text->image->build_id, id);
+	ptb_import_hex_id(&image->build_id, id);
 	copies = cache && *id ? ptb_import_format(import, "%s/[kernel.kcore]/%s", cache, id) : NULL;
 	count = copies ? scandir(copies, &entries, NULL, alphasort) : -1;
 	if (count < 0)
@@ -90,11 +91,11 @@ int ptb_import_add_cached_kcore(struct import *import, const struct map *text)
 
 void ptb_import_poke(struct import *import, const struct poke *poke)
 {
-	const struct map *map = ptb_import_find_map(&import->kernel, poke->address);
+	const struct ptb_mapping *map = ptb_mappings_find(&import->kernel.maps, poke->address);
 	const struct image *kcore = import->kcore;
 	u64 offset;
 
-	if (!map || map->image != kcore)
+	if (!map || map->source != kcore)
 		return;
 	offset = poke->address - map->start + map->offset;
 	if (offset > kcore->file.size || poke->size > kcore->file.size - offset)

@@ -131,7 +131,8 @@ static int add_map(struct perf *perf, const struct record *record, struct event 
 	const char *path = ptb_perf_string(record->body, body_sizes[record->type]);
 	unsigned int mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	const u8 *body = record->body.data;
-	struct map map = { .start = ptb_load64(body + 8), .offset = ptb_load64(body + 24) };
+	struct ptb_mapping map = { .start = ptb_load64(body + 8), .offset = ptb_load64(body + 24) };
+	struct image *image;
 	struct build_id build_id;
 
 	if (!path)
@@ -152,12 +153,13 @@ static int add_map(struct perf *perf, const struct record *record, struct event 
 		path = kernel;
 	build_id = find_build_id(perf, record, path);
 	map.end = map.start + min(ptb_load64(body + 16), U64_MAX - map.start);
-	map.image = ptb_import_image(perf->import, path, NULL, &build_id);
+	image = ptb_import_image(perf->import, path, NULL, &build_id);
+	map.source = image;
 
 	/* The kernel patches its code as it loads it, so the files are of no use. */
-	if (map.image && mode == PERF_RECORD_MISC_KERNEL) {
-		map.image->in_kernel = true;
-		map.image->searched = true;
+	if (image && mode == PERF_RECORD_MISC_KERNEL) {
+		image->in_kernel = true;
+		image->searched = true;
 	}
 	if (path == kernel)
 		perf->kernel_text = map;

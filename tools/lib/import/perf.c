@@ -436,7 +436,7 @@ static int load(struct perf *perf, const char *kcore_folder)
 		return 0;
 	if (kcore_folder)
 		return ptb_import_add_kcore(import, kcore_folder);
-	if (perf->kernel_text.image)
+	if (perf->kernel_text.source)
 		return ptb_import_add_cached_kcore(import, &perf->kernel_text);
 	return 0;
 }

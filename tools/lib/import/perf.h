@@ -78,7 +78,7 @@ struct perf {
 	bool has_forks;
 	bool has_times;
 	u64 lost_records;
-	struct map kernel_text;
+	struct ptb_mapping kernel_text;
 	DECLARE_ARRAY(struct buffer, buffers);
 	DECLARE_ARRAY(struct mark, marks);
 };

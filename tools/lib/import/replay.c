@@ -31,11 +31,11 @@ struct replay {
 	u64 total;
 };
 
-static const struct map *find_map(struct lane *lane, u64 address)
+static const struct ptb_mapping *find_map(struct lane *lane, u64 address)
 {
-	const struct map *map = ptb_import_find_map(lane->space, address);
+	const struct ptb_mapping *map = ptb_mappings_find(&lane->space->maps, address);
 
-	return map ?: ptb_import_find_map(&lane->import->kernel, address);
+	return map ?: ptb_mappings_find(&lane->import->kernel.maps, address);
 }
 
 static u64 turn_end(const struct lane *lane)
@@ -68,13 +68,13 @@ static bool wait_for_map(struct lane *lane, u64 address)
 static enum ptb_code_answer read_code(void *owner, u64 address, struct ptb_code *code)
 {
 	struct lane *lane = owner;
-	const struct map *map = find_map(lane, address);
+	const struct ptb_mapping *map = find_map(lane, address);
 	struct image *image;
 	u64 offset;
 
 	if (!map)
 		return wait_for_map(lane, address) ? PTB_CODE_LATER : PTB_CODE_MISSING;
-	image = map->image;
+	image = map->source;
 	ptb_import_find_image(lane->import, image);
 	offset = address - map->start + map->offset;
 	if (offset >= image->file.size)
@@ -127,11 +127,12 @@ static void place_filters(struct lane *lane)
 			continue;
 		}
 		array_for_each(map, &lane->space->maps) {
+			const struct image *image = map->source;
 			u64 first = max(filter->start, map->offset);
 			u64 end = min(filter->start + filter->size,
 				      map->offset + (map->end - map->start));
 
-			if (first < end && !strcmp(map->image->path, filter->path)) {
+			if (first < end && !strcmp(image->path, filter->path)) {
 				add_range(&lane->segment, map->start + (first - map->offset),
 					  end - first);
 				break;
@@ -213,14 +214,16 @@ static void count_missing(struct lane *lane)
 
 	ptb_cursor_init(&cursor, lane->chunk, &entry);
 	while (ptb_cursor_next(&cursor, &entry)) {
-		const struct map *map;
+		const struct ptb_mapping *map;
+		struct image *image;
 
 		if (entry.kind != PTB_EVENT || entry.event != PTB_EVENT_ERROR ||
 		    entry.detail != PTB_FAULT_NO_CODE)
 			continue;
 		map = find_map(lane, entry.to);
-		if (map)
-			map->image->gaps++;
+		image = map ? map->source : NULL;
+		if (image)
+			image->gaps++;
 		else
 			lane->import->unmapped_gaps++;
 	}

@@ -63,70 +63,27 @@ void ptb_import_free_tasks(struct import *import)
 }
 
 /* The index of the first map that ends after @address. */
-static size_t search_maps(const struct space *space, u64 address)
+static int insert_map(struct import *import, struct space *space, const struct ptb_mapping *map)
 {
-	size_t low = 0, high = space->maps.count;
+	bool replaces = ptb_mappings_overlap(&space->maps, map->start, map->end);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->maps.at[middle].end > address)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
-}
-
-const struct map *ptb_import_find_map(const struct space *space, u64 address)
-{
-	size_t i = search_maps(space, address);
-
-	return i < space->maps.count && space->maps.at[i].start <= address ? &space->maps.at[i] :
-									     NULL;
-}
-
-static int insert_map(struct import *import, struct space *space, const struct map *map)
-{
-	size_t first = search_maps(space, map->start), end = first, count = space->maps.count;
-	struct map parts[3], *at = space->maps.at;
-	size_t nr_parts = 0;
-
-	while (end < count && at[end].start < map->end)
-		end++;
-	if (first < end && at[first].start < map->start) {
-		parts[nr_parts] = at[first];
-		parts[nr_parts++].end = map->start;
-	}
-	parts[nr_parts++] = *map;
-	if (first < end && at[end - 1].end > map->end) {
-		parts[nr_parts] = at[end - 1];
-		parts[nr_parts].offset += map->end - at[end - 1].start;
-		parts[nr_parts++].start = map->end;
-	}
-
-	if (count + nr_parts - (end - first) > MAX_SPACE_MAPS)
+	if (!ptb_mappings_insert(&space->maps, map, NULL))
+		return ptb_fail_memory(import->error);
+	if (space->maps.count > MAX_SPACE_MAPS)
 		return ptb_fail(import->error, E2BIG, "process %d has over %d executable maps",
 				space->pid, MAX_SPACE_MAPS);
-	for (size_t i = 0; i < nr_parts; i++)
-		if (!array_add(&space->maps))
-			return ptb_fail_memory(import->error);
-	at = space->maps.at;
-	memmove(at + first + nr_parts, at + end, (count - end) * sizeof(*at));
-	memcpy(at + first, parts, nr_parts * sizeof(*at));
-	space->maps.count = count + nr_parts - (end - first);
 
 	/* What the decoder has cached stays right unless code was replaced. */
-	if (first < end && space == &import->kernel)
+	if (replaces && space == &import->kernel)
 		import->first_context = import->contexts + 1;
-	else if (first < end || import->nr_filters)
+	else if (replaces || import->nr_filters)
 		space->context = 0;
 	return 0;
 }
 
-static int write_map(struct import *import, u64 time, s32 pid, const struct map *map)
+static int write_map(struct import *import, u64 time, s32 pid, const struct ptb_mapping *map)
 {
-	const struct image *image = map->image;
+	const struct image *image = map->source;
 	size_t length = strnlen(image->path, PATH_MAX - 1);
 	union {
 		struct ptb_map map;
@@ -182,8 +139,7 @@ static int inherit_maps(struct import *import, struct space *child, s32 parent_p
 
 static void clear_maps(struct space *space)
 {
-	free(space->maps.at);
-	memset(&space->maps, 0, sizeof(space->maps));
+	ptb_mappings_clear(&space->maps, NULL);
 	space->context = 0;
 }
 

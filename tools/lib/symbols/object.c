@@ -146,7 +146,7 @@ static void warn_missing(struct ptb_object *object, int code)
 	if (code == ESTALE)
 		ptb_warn(
 			&object->owner->options,
-			"%s has changed since it ran (its build id differs), so it gets no names; --binaries can point to the right one",
+			"%s has changed since it ran (its build id differs), so it gets no names; --search can point to the right one",
 			object->path);
 	else
 		ptb_warn(&object->owner->options, "no names for %s: %s", object->path,

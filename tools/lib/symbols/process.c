@@ -17,11 +17,23 @@ struct task_type {
 	void (*free)(void *task);
 };
 
+static void get_object(void *source)
+{
+	struct ptb_object *object = source;
+
+	object->users++;
+}
+
+static void put_object(void *source)
+{
+	ptb_object_put(source);
+}
+
+static const struct ptb_source_ops object_ops = { get_object, put_object };
+
 static void clear_process(struct ptb_process *process)
 {
-	for (size_t i = 0; i < process->nr_maps; i++)
-		ptb_object_put(process->maps[i].object);
-	free(process->maps);
+	ptb_mappings_clear(&process->maps, &object_ops);
 	ptb_table_clear(&process->jit.table);
 	*process = (struct ptb_process){ .task = process->task };
 }
@@ -134,92 +146,35 @@ struct ptb_process *ptb_process_get(struct ptb_processes *all, s32 pid)
 	return get_task(&all->processes, &process_type, pid) ?: &all->shared;
 }
 
-/* The index of the first map that ends after @address. */
-static size_t search_maps(const struct ptb_process *process, u64 address)
-{
-	size_t low = 0, high = process->nr_maps;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (process->maps[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-const struct ptb_mapping *ptb_process_find_map(const struct ptb_process *process, u64 address)
-{
-	size_t i = search_maps(process, address);
-
-	return i < process->nr_maps && process->maps[i].start <= address ? &process->maps[i] : NULL;
-}
-
-/* For two more maps, since a new one may split another. */
-static bool make_room(struct ptb_process *process)
-{
-	if (process->nr_maps >= PTB_MAX_MAPS)
-		return false;
-	return ptb_reserve(&process->maps, &process->maps_capacity, process->nr_maps + 2,
-			   sizeof(*process->maps));
-}
-
-static void insert_map(struct ptb_process *process, const struct ptb_mapping *new)
-{
-	size_t first = search_maps(process, new->start), end = first, count = 0;
-	struct ptb_mapping *maps = process->maps, pieces[3];
-
-	while (end < process->nr_maps && maps[end].start < new->end)
-		end++;
-	if (first < end && maps[first].start < new->start) {
-		pieces[count] = maps[first];
-		pieces[count].end = new->start;
-		pieces[count++].object->users++;
-	}
-	pieces[count++] = *new;
-	if (first < end && maps[end - 1].end > new->end) {
-		pieces[count] = maps[end - 1];
-		pieces[count].offset += new->end - pieces[count].start;
-		pieces[count].start = new->end;
-		pieces[count++].object->users++;
-	}
-
-	for (size_t i = first; i < end; i++)
-		ptb_object_put(maps[i].object);
-	memmove(maps + first + count, maps + end, (process->nr_maps - end) * sizeof(*maps));
-	memcpy(maps + first, pieces, count * sizeof(*maps));
-	process->nr_maps += count - (end - first);
-	process->layout = 0;
-}
-
 void ptb_processes_add_map(struct ptb_processes *all, const struct ptb_map *map)
 {
 	struct ptb_process *process = ptb_process_get(all, map->pid);
 	struct ptb_mapping new = { .start = map->address, .offset = map->offset };
-	const struct ptb_mapping *old = ptb_process_find_map(process, new.start);
+	const struct ptb_mapping *old = ptb_mappings_find(&process->maps, new.start);
+	struct ptb_object *object;
 
 	if (__builtin_add_overflow(map->address, map->size, &new.end))
 		new.end = U64_MAX;
 	if (new.start == new.end)
 		return;
 
-	new.object = ptb_object_get(&all->objects, map);
+	object = ptb_object_get(&all->objects, map);
+	new.source = object;
 	/* A map that is only repeated leaves the cached places valid. */
-	if (new.object && old && old->object == new.object && old->end >= new.end &&
-	    old->offset - old->start == new.offset - new.start && old->object->loaded) {
-		ptb_object_put(new.object);
+	if (object && old && old->source == object && old->end >= new.end &&
+	    old->offset - old->start == new.offset - new.start && object->loaded) {
+		ptb_object_put(object);
 		return;
 	}
-	if (new.object && make_room(process)) {
-		insert_map(process, &new);
+	if (object && process->maps.count < PTB_MAX_MAPS &&
+	    ptb_mappings_insert(&process->maps, &new, &object_ops)) {
+		process->layout = 0;
 		return;
 	}
 
 	/* The maps that this one replaces would give wrong names. */
-	if (new.object)
-		ptb_object_put(new.object);
+	if (object)
+		ptb_object_put(object);
 	clear_process(process);
 	if (!all->warned)
 		ptb_warn(&all->objects.options, "process %d has too many maps: some get no names",

@@ -3,17 +3,13 @@
 #ifndef PTB_SYMBOLS_PROCESS_H
 #define PTB_SYMBOLS_PROCESS_H
 
+#include "../mappings.h"
 #include "object.h"
 
 /* Beyond these the least recently heard of is forgotten, as not every exit is recorded. */
 #define PTB_MAX_PROCESSES (1U << 16)
 #define PTB_MAX_THREADS (1U << 20)
 #define PTB_MAX_MAPS (1U << 17) /* of one process */
-
-struct ptb_mapping {
-	u64 start, end, offset;
-	struct ptb_object *object;
-};
 
 /* Symbols from a text file that may still grow. */
 struct ptb_list {
@@ -40,9 +36,8 @@ struct ptb_task_set {
 
 struct ptb_process {
 	struct ptb_task task;
-	struct ptb_mapping *maps; /* sorted, and apart */
-	size_t nr_maps, maps_capacity;
-	u64 layout; /* for symbols.c; 0 after any change */
+	struct ptb_mappings maps; /* of struct ptb_object */
+	u64 layout;		  /* for symbols.c; 0 after any change */
 	struct ptb_list jit;
 };
 
@@ -62,7 +57,6 @@ struct ptb_process *ptb_process_get(struct ptb_processes *all, s32 pid);
 void ptb_processes_add_map(struct ptb_processes *all, const struct ptb_map *map);
 void ptb_processes_change_thread(struct ptb_processes *all, const struct ptb_thread *thread);
 
-const struct ptb_mapping *ptb_process_find_map(const struct ptb_process *process, u64 address);
 const char *ptb_processes_thread_name(struct ptb_processes *all, s32 tid);
 
 #endif

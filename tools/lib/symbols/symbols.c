@@ -372,8 +372,8 @@ static struct ptb_symbol *find_jit_symbol(struct state *state, u64 address)
 
 static const struct ptb_mapping *find_map(struct state *state, u64 address)
 {
-	return ptb_process_find_map(state->process, address) ?:
-		       ptb_process_find_map(&state->all.shared, address);
+	return ptb_mappings_find(&state->process->maps, address) ?:
+		       ptb_mappings_find(&state->all.shared.maps, address);
 }
 
 struct ptb_location ptb_symbols_locate(struct ptb_symbols *symbols, uint64_t address)
@@ -381,7 +381,7 @@ struct ptb_location ptb_symbols_locate(struct ptb_symbols *symbols, uint64_t add
 	struct state *state = state_of(symbols);
 	const struct ptb_mapping *map = find_map(state, address);
 	struct ptb_location location = { .address = address, .file_offset = address };
-	struct ptb_object *object = map ? map->object : NULL;
+	struct ptb_object *object = map ? map->source : NULL;
 	bool in_kernel = address >> 63;
 	struct ptb_symbol *symbol = in_kernel ? find_kernel_symbol(state, address) : NULL;
 	const struct ptb_table *table = &state->kallsyms.table;
@@ -452,7 +452,7 @@ const uint8_t *ptb_symbols_code(struct ptb_symbols *symbols, uint64_t address, s
 
 	if (!map)
 		return NULL;
-	code = ptb_object_bytes(map->object, address - map->start + map->offset, size);
+	code = ptb_object_bytes(map->source, address - map->start + map->offset, size);
 	if (code && *size > map->end - address)
 		*size = map->end - address;
 	return code;

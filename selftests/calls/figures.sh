@@ -57,7 +57,7 @@ test_hot_branches()
 {
 	ptctl report --json "$recording" >report.json
 	equals '[250,1000,25,"0x2010"]' "$(jq -c '.hot_branches[] | select(.from == "0x2004") |
-		[.taken, .reached, .taken_percent, .to]' report.json)"
+		[.taken, .reached, .taken_percent + 0, .to]' report.json)"
 	equals 7260 "$(jq '[.hot_branches[].taken] | add' report.json)"
 	equals '[5250,2010]' "$(jq -c '[.threads[].branches]' report.json)"
 }

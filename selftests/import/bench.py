@@ -44,7 +44,7 @@ def cpu_time(command):
 def measure(name, output):
     perf = [os.environ["PTVM_CACHE"] + "/perf/bin/perf", "--buildid-dir", f"{FOLDER}/cache",
             "script", "-f", "-i", f"{name}.data"]
-    ours = ["ptctl", "import", "--binaries=cache", f"{name}.data", "-o"]
+    ours = ["ptctl", "import", "--search=cache", f"{name}.data", "-o"]
     commands = [ours + ["/dev/null"], ours + [output],
                 perf + ["--itrace=b", "--tid=1"], perf + ["--itrace=e"]]
     rounds = []

@@ -166,7 +166,7 @@ def test_another_build_is_not_used():
 def test_the_build_id_cache_and_other_folders():
     source = one_process(program(3), 7).trace(psb(100) + visit()).save()
     program(7, "root" + program(3))
-    same(Import(source, "--binaries=root").branches(), {1: visited(7)})
+    same(Import(source, "--search=root").branches(), {1: visited(7)})
     cached = program(7, f"{os.environ['HOME']}/.debug/.build-id/07/{'07' * 19}/elf")
     same(Import(source).branches(), {1: visited(7)})
     assert read(cached) in read("out.ptb")

@@ -29,7 +29,7 @@ def record():
 
 
 def imported(name):
-    return Import(f"{folder}/{name}.data", f"--binaries={folder}/cache")
+    return Import(f"{folder}/{name}.data", f"--search={folder}/cache")
 
 
 @functools.cache

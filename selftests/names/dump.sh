@@ -176,6 +176,7 @@ test_relative_time_counts_from_the_first_branch()
 test_filters_that_match_nothing_say_so()
 {
 	ptctl dump --tid=99 "$trace" 2>&1 | grep 'no branches in the chosen'
+	ptctl dump --time=+100s, "$trace" 2>&1 | grep 'no branches in the chosen'
 	ptctl dump --symbol=other "$trace" 2>&1 | grep 'no function of that name'
 	ptctl dump --tid=8 --symbol=inner "$trace" 2>&1 | lacks 'warning: no'
 }

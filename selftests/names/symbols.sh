@@ -62,8 +62,8 @@ test_debug_file_by_build_id()
 	objcopy --only-keep-debug --compress-debug-sections "$subject" \
 		"store/.build-id/${id:0:2}/${id:2}.debug"
 	strip -o bare "$subject"
-	agrees_with_nm bare "$subject" --binaries store
-	names_in bare --binaries store --lines <<<"$main" | grep 'at subject.c:[1-9]'
+	agrees_with_nm bare "$subject" --search store
+	names_in bare --search store --lines <<<"$main" | grep 'at subject.c:[1-9]'
 }
 
 test_debug_file_by_link()
@@ -267,7 +267,7 @@ test_changed_build_id()
 
 	mkdir old
 	cp "$subject" old/program
-	names --binaries old trace 2>warnings | grep -F 'main+0x0'
+	names --search old trace 2>warnings | grep -F 'main+0x0'
 	[[ ! -s warnings ]]
 }
 
@@ -288,7 +288,7 @@ test_file_that_is_elsewhere()
 	cp "$subject" ".debug/.build-id/${id:0:2}/${id:2}/elf"
 	cp "$subject" root/gone/program
 	HOME=$PWD names trace | grep -F main+0x0
-	names --binaries root trace | grep -F main+0x0
+	names --search root trace | grep -F main+0x0
 	cat <(echo "blob 1 $id $subject") script | forge | names --lines - | grep 'main+0x0.*subject.c'
 }
 

@@ -17,14 +17,14 @@ static const char help[] =
 	"Options:\n"
 	"  -o, --output=FILE      the recording; - is standard output\n"
 	"  -z, --compress         with zstd, as for a FILE that ends in .zst\n"
-	"      --binaries=FOLDER  also look here for the traced files; may be repeated\n"
+	"      --search=FOLDER    also look here for the traced files; may be repeated\n"
 	"      --carry-binaries   copy the traced programs and libraries into it\n"
 	"\n"
 	"Examples:\n"
 	"  perf record -e intel_pt//u -- ls\n"
 	"  ptctl import -o ls.ptb perf.data\n"
 	"  perf record -e intel_pt//u -o - -- ls | ptctl import -o ls.ptb -\n"
-	"  ptctl import -o crash.ptb --binaries=sysroot bundle/trace.json\n";
+	"  ptctl import -o crash.ptb --search=sysroot bundle/trace.json\n";
 
 static void show_progress(void *owner, uint64_t done, uint64_t total)
 {
@@ -41,9 +41,9 @@ static const char *check_folder(const char *path)
 	struct stat status;
 
 	if (stat(path, &status))
-		fail("--binaries: cannot find %s: %m", path);
+		fail("--search: cannot find %s: %m", path);
 	if (!S_ISDIR(status.st_mode))
-		fail_usage("--binaries takes a folder, and %s is not one", path);
+		fail_usage("--search takes a folder, and %s is not one", path);
 	return path;
 }
 
@@ -52,7 +52,7 @@ int cmd_import(int argc, char **argv)
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "compress", no_argument, NULL, 'z' },
-		{ "binaries", required_argument, NULL, 'B' },
+		{ "search", required_argument, NULL, 'B' },
 		{ "carry-binaries", no_argument, NULL, 'C' },
 		{},
 	};

@@ -40,7 +40,7 @@ struct input_state {
 	uint8_t *verdicts; /* by function id */
 	size_t nr_verdicts;
 	bool started;	     /* the first branch has come */
-	bool chose_branches; /* some chunk with branches has passed the filters */
+	bool chose_branches; /* some branch has passed the filters */
 	uint64_t unverified; /* branches */
 	uint64_t flushed_ms;
 };
@@ -105,9 +105,9 @@ bool input_option(struct input *input, int option, const char *argument)
 		strings_add(&state->patterns, argument);
 		input->by_symbol = true;
 		return true;
-	case INPUT_BINARIES:
+	case INPUT_SEARCH:
 		if (stat(argument, &status) || !S_ISDIR(status.st_mode))
-			fail_usage("--binaries: '%s' is not a folder", argument);
+			fail_usage("--search: '%s' is not a folder", argument);
 		strings_add(&state->folders, argument);
 		return true;
 	}
@@ -230,6 +230,18 @@ static bool wants_thread(const struct input_state *state, int32_t pid, int32_t t
 	return has_id(state->pids, pid) && has_id(state->tids, tid);
 }
 
+static bool has_branch_in_time(const struct input *input, const struct ptb_chunk *chunk)
+{
+	struct ptb_cursor cursor;
+	struct ptb_entry entry;
+
+	ptb_cursor_init(&cursor, chunk, &entry);
+	while (ptb_cursor_next(&cursor, &entry))
+		if (entry.kind != PTB_EVENT && entry.time >= input->time_from)
+			return entry.time <= input->time_to;
+	return false;
+}
+
 static bool wants_chunk(struct input *input, const struct ptb_chunk *chunk)
 {
 	struct input_state *state = input->state;
@@ -243,7 +255,8 @@ static bool wants_chunk(struct input *input, const struct ptb_chunk *chunk)
 		input->selected = true;
 	if (!input->selected || chunk->frame.time > input->time_to)
 		return input->with_context;
-	state->chose_branches |= chunk->branches;
+	if (!state->chose_branches)
+		state->chose_branches = has_branch_in_time(input, chunk);
 	if (chunk->flags & PTB_CHUNK_UNVERIFIED)
 		state->unverified += chunk->branches;
 	return true;
@@ -369,9 +382,8 @@ int input_close(struct input *input)
 	if (!ferror(stdout)) {
 		if (ptb_reader_warning(input->reader))
 			warning("%s", ptb_reader_warning(input->reader));
-		if (state->started && !state->chose_branches &&
-		    (state->pids || state->tids || state->cpus))
-			warning("no branches in the chosen processes, threads or CPUs");
+		if (state->started && !state->chose_branches)
+			warning("no branches in the chosen processes, threads, CPUs or time");
 		if (input->gaps)
 			warning("the trace has %" PRIu64 " gap%s", input->gaps,
 				input->gaps == 1 ? "" : "s");

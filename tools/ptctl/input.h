@@ -29,7 +29,7 @@ enum {
 	INPUT_CPUS,
 	INPUT_TIME,
 	INPUT_SYMBOL,
-	INPUT_BINARIES,
+	INPUT_SEARCH,
 };
 
 /* clang-format off */
@@ -39,7 +39,7 @@ enum {
 	{ "cpus", required_argument, NULL, INPUT_CPUS },	\
 	{ "time", required_argument, NULL, INPUT_TIME },	\
 	{ "symbol", required_argument, NULL, INPUT_SYMBOL },	\
-	{ "binaries", required_argument, NULL, INPUT_BINARIES }
+	{ "search", required_argument, NULL, INPUT_SEARCH }
 /* clang-format on */
 
 #define INPUT_HELP                                                                        \
@@ -49,7 +49,7 @@ enum {
 	"      --time=FROM,TO     only this time: seconds as dump prints them, or\n"      \
 	"                         +DURATION from the start; either side may be empty\n"   \
 	"      --symbol=PATTERN   only functions that match this glob; may be repeated\n" \
-	"      --binaries=FOLDER  also look here for binaries and debug files;\n"         \
+	"      --search=FOLDER    also look here for binaries and debug files;\n"         \
 	"                         may be repeated\n"
 
 /* The values of an option that may be repeated. */

@@ -1,30 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each allocation fails in its turn.  Needs a kernel with fault injection: KERNEL=debug. */
+#include <inttypes.h>
+
 #include "lib/test.h"
 
 #define HERE 0x20000000UL
+/* More than kmemleak_scan_area() takes. */
+#define FUNCTION_SIZE 1024
+
+static const char *const injectors[] = { "failslab", "fail_page_alloc", "fail_usercopy" };
 
 FIXTURE(faults){};
+
+static void set(const char *injector, const char *setting, uint64_t value)
+{
+	must(try_write(text(DEBUGFS "%s/%s", injector, setting), text("%#" PRIx64, value)));
+}
 
 static void inject_into_sleepers(bool on)
 {
 	must(try_write(DEBUGFS "failslab/ignore-gfp-wait", on ? "N" : "Y"));
 	must(try_write(DEBUGFS "fail_page_alloc/ignore-gfp-wait", on ? "N" : "Y"));
 	must(try_write(DEBUGFS "fail_page_alloc/ignore-gfp-highmem", on ? "N" : "Y"));
-	must(try_write(DEBUGFS "fail_page_alloc/min-order", on ? "0" : "1"));
+	set("fail_page_alloc", "min-order", !on);
+}
+
+/* Only what has the module among its callers fails. */
+static void aim_at_the_module(void)
+{
+	uint64_t start = read_number("/sys/module/ptrace_branches/sections/.text");
+	uint64_t size = read_number("/sys/module/ptrace_branches/coresize");
+	/* When it finds no memory it prints under its lock, and lockdep reports that. */
+	uint64_t spared = kernel_symbol("kmemleak_scan_area");
+
+	for (size_t i = 0; i < ARRAY_SIZE(injectors); i++) {
+		set(injectors[i], "verbose", 0);
+		set(injectors[i], "require-start", start);
+		set(injectors[i], "require-end", start + size);
+		set(injectors[i], "reject-start", spared);
+		set(injectors[i], "reject-end", spared + FUNCTION_SIZE);
+	}
 }
 
 FIXTURE_SETUP(faults)
 {
-	if (!try_write(DEBUGFS "failslab/verbose", "0") ||
-	    !try_write(DEBUGFS "fail_page_alloc/verbose", "0"))
+	if (access(DEBUGFS "failslab/require-start", W_OK))
 		SKIP(return, "this kernel has no fault injection");
+	aim_at_the_module();
 	inject_into_sleepers(true);
 }
 
 FIXTURE_TEARDOWN(faults)
 {
+	if (access(DEBUGFS "failslab/require-start", W_OK))
+		return;
 	inject_into_sleepers(false);
+	for (size_t i = 0; i < ARRAY_SIZE(injectors); i++) {
+		set(injectors[i], "require-start", 0);
+		set(injectors[i], "require-end", UINT64_MAX);
+	}
 }
 
 static int nth, countdown;
@@ -40,9 +74,7 @@ static bool disarm(void)
 {
 	char left = 0;
 
-	/* Either of these may meet the failure itself, which disarms it just as well. */
-	must(pread(countdown, &left, 1, 0) == 1 || errno == EFAULT || errno == ENOMEM);
-	must(pwrite(countdown, "0", 1, 0) == 1 || errno == EFAULT || errno == ENOMEM);
+	must(pread(countdown, &left, 1, 0) == 1 && pwrite(countdown, "0", 1, 0) == 1);
 	close(countdown);
 	return left == '0';
 }
@@ -66,7 +98,7 @@ TEST_F_TIMEOUT(faults, in_the_start, 1500)
 		result = device_call(run->device, PTB_IOC_START, &run->config);
 		injected = disarm();
 		if (result) {
-			ASSERT_EQ(-ENOMEM, result);
+			ASSERT_TRUE(result == -ENOMEM || result == -EFAULT);
 			refusals++;
 		} else {
 			ASSERT_EQ(0, device_call(run->device, PTB_IOC_STOP, 0));
@@ -93,7 +125,6 @@ TEST_F(faults, in_attaching_and_reading)
 		arm();
 		reader = ptb_reader_open(NULL, &error);
 		injected = disarm();
-		/* A page fault that finds no memory makes a system call's argument look bad. */
 		if (!reader && (!injected || (error.code != ENOMEM && error.code != EFAULT)))
 			errx(1, "with allocation %d failing: %s", nth, error.text);
 		ptb_reader_close(reader);
@@ -148,6 +179,7 @@ TEST_F_TIMEOUT(faults, in_a_traced_thread, 1500)
 		run_free(run);
 	} while (board->values[1]);
 	ksft_print_msg("%d allocations\n", nth - 1);
+	EXPECT_GT(nth, 10);
 }
 
 TEST_HARNESS_MAIN

@@ -8,10 +8,11 @@
 record=$PTB_ROOT/selftests/emulator/record.sh
 known='dispatch=20000 even=10000 every_third=6667 odd=10000 recurse=100 system_call=51'
 
-# decode NAME PERF-SCRIPT-ARGUMENT...
+# decode NAME PERF-SCRIPT-ARGUMENT...: perf's helper for the 32-bit vDSO is not needed.
 decode()
 {
-	"$PTVM_CACHE/perf/bin/perf" script -i "$1.data" "${@:2}" 2>&1
+	"$PTVM_CACHE/perf/bin/perf" --buildid-dir "$PWD/cache" script -i "$1.data" "${@:2}" 2>&1 |
+		sed /perf-read-vdso32/d
 }
 
 # entries NAME FLAGS FUNCTIONS: how often a branch with such flags went to each function's start.

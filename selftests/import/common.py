@@ -41,7 +41,8 @@ def same(found, expected):
         for key in found:
             same(found[key], expected[key])
     elif isinstance(found, list) and found != expected:
-        at = len(os.path.commonprefix([found, expected]))
+        at = next((i for i, (a, b) in enumerate(zip(found, expected)) if a != b),
+                  min(len(found), len(expected)))
         raise AssertionError(f"item {at}: found {found[at:at + 3]}, not {expected[at:at + 3]}")
     assert found == expected, f"found {found!s:.300}, not {expected!s:.300}"
 

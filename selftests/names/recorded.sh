@@ -130,7 +130,8 @@ test_lcov_of_lambdas_clones_and_lines_without_code()
 	for text in 'never runs' 'has no code'; do
 		lacks "^DA:$(sed -n "/$text/=" "$sources/tangle.cc"),[1-9]" info
 	done
-	grep 'functions left out.*: 1$' warnings
+	# Whether the lambda shares a line with main() depends on the compiler.
+	(($(grep -c '^FNDA:0,' info) == 2)) || grep 'functions left out.*: 1$' warnings
 }
 
 test_lcov_of_a_trace_that_begins_in_main()

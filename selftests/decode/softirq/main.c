@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* For tests only: decodes a given trace in a tasklet, a budget at a time. */
 #include <linux/completion.h>
+#include <linux/fs.h>
 #include <linux/interrupt.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>

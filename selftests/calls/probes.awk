@@ -26,7 +26,7 @@ name == "}" { depth[thread]--; next }
 		path = path " " name
 	if (name == leaf)
 		counts[path]++
-	if (/\(\) \{/)
+	if (/ \{( \/\*.*)?$/)
 		paths[thread, ++depth[thread]] = path
 	if (depth[thread] > deepest)
 		deepest = depth[thread]

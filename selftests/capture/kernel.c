@@ -20,6 +20,7 @@ static struct {
 	void (*call)(void);
 	void (*change)(bool on);
 	bool lag;
+	int device;
 } plan;
 
 FIXTURE(kernel)
@@ -54,13 +55,25 @@ static void call_in_phases(void)
 	calls(AFTER);
 }
 
+/*
+ * The kernel tells of a patch only after it has begun it, so decoding that very code
+ * in between gives a gap.  A lagging decoder is stalled; a prompt one has to finish.
+ */
+static void await_decoder(void)
+{
+	for (int idle = 0; !plan.lag && idle < 3; usleep(5000))
+		idle = total_status(plan.device).lag_bytes ? 0 : idle + 1;
+}
+
 /* In a thread of the test, which is not traced. */
 static void change_between_phases(void)
 {
 	await_step(2);
+	await_decoder();
 	plan.change(true);
 	set_step(3);
 	await_step(4);
+	await_decoder();
 	plan.change(false);
 	set_step(5);
 }
@@ -83,6 +96,7 @@ static struct trace *trace_change(FIXTURE_DATA(kernel) * self, void (*call)(void
 	plan.call = call;
 	plan.change = change;
 	self->run = kernel_run(call_in_phases);
+	plan.device = self->run->device;
 	if (plan.lag)
 		self->run->config.ring_size = SMALLEST;
 	changer = start_thread(change_between_phases);

@@ -11,7 +11,7 @@ known='dispatch=20000 even=10000 every_third=6667 odd=10000 recurse=100 system_c
 # decode NAME PERF-SCRIPT-ARGUMENT...: perf's helper for the 32-bit vDSO is not needed.
 decode()
 {
-	"$PTVM_CACHE/perf/bin/perf" --buildid-dir "$PWD/cache" script -i "$1.data" "${@:2}" 2>&1 |
+	"$PTVM_CACHE/perf/bin/perf" script -i "$1.data" "${@:2}" 2>&1 |
 		sed /perf-read-vdso32/d
 }
 
@@ -72,7 +72,8 @@ has_packet()
 mkdir gentle harsh overflow
 
 cd gentle || exit
-ptvm "$record" small compat ptwrite filter kernel libc </dev/null
+# From glibc 2.41 on every program calls the vDSO, and perf would decode with the host's.
+ptvm --append vdso=0 "$record" small compat ptwrite filter kernel libc </dev/null
 expect 'gentle: perf records' 0 $?
 expect_match "gentle: a full region raises a PMI" '^[1-9]' "$(<nmis)"
 check_complete gentle small

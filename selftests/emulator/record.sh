@@ -7,8 +7,7 @@ progs=$PTB_ROOT/build/selftests/emulator/progs
 
 record()
 {
-	perf --buildid-dir "$PWD/cache" record --no-bpf-event "${keep[@]}" -o "$name.data" "$@" \
-		2>"$name.log" ||
+	perf record --no-bpf-event -B -N -o "$name.data" "$@" 2>"$name.log" ||
 		{ cat "$name.log" >&2; exit 1; }
 }
 
@@ -18,20 +17,13 @@ count_nmis()
 }
 
 for name; do
-	keep=(--no-buildid --no-buildid-cache)
 	case $name in
 	user) record -e intel_pt//u "$progs/known64" ;;
 	compat) record -e intel_pt//u "$progs/known32" ;;
 	ptwrite) record -e intel_pt/cyc,ptw,fup_on_ptw,noretcomp/u "$progs/known_ptwrite" ;;
 	filter) record -e intel_pt//u --filter "filter dispatch @ $progs/known64" "$progs/known64" ;;
 	kernel) record --kcore -e intel_pt// "$progs/known64" ;;
-	libc)
-		# Newer C libraries call the vDSO, so perf must keep it.  Reading kallsyms is slow.
-		keep=()
-		mount --bind /dev/null /proc/kallsyms
-		record -e intel_pt//u sort "$PTB_ROOT/Makefile" >/dev/null
-		umount /proc/kallsyms
-		;;
+	libc) record -e intel_pt//u sort "$PTB_ROOT/Makefile" >/dev/null ;;
 	small)
 		# A buffer small enough for the trace to pass its watermark.
 		before=$(count_nmis)

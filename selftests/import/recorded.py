@@ -24,8 +24,9 @@ def record():
     global folder
     folder = os.environ.get("RECORDINGS", os.getcwd())
     if "RECORDINGS" not in os.environ:
-        run(f"{ROOT}/tools/ptvm/ptvm", f"{ROOT}/selftests/import/record.sh", PROGRAM,
-            stdin=subprocess.DEVNULL)
+        ptvm, recorder = f"{ROOT}/tools/ptvm/ptvm", f"{ROOT}/selftests/import/record.sh"
+        run(ptvm, recorder, PROGRAM, "vdso", stdin=subprocess.DEVNULL)
+        run(ptvm, "--append=vdso=0", recorder, PROGRAM, stdin=subprocess.DEVNULL)
 
 
 def imported(name):

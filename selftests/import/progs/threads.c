@@ -25,22 +25,6 @@
 static int rounds, spawn;
 static __thread unsigned int state = 1;
 
-/*
- * From glibc 2.41 on, the first allocation calls the vDSO, of which perf seldom
- * keeps a copy.  Only creating threads allocates here.
- */
-void *calloc(size_t count, size_t size)
-{
-	static __attribute__((aligned(16))) char pool[WORKERS][4096];
-	static int used;
-
-	return used < WORKERS && count * size <= sizeof(*pool) ? pool[used++] : NULL;
-}
-
-void free(void *memory)
-{
-}
-
 #define STEP(number)                                           \
 	__attribute__((__noipa__)) void step##number(void)     \
 	{                                                      \

@@ -193,9 +193,11 @@ test_call_chains_as_perf_prints_them()
 	local lines
 
 	lines=$(ptctl dump --format=perf --every=500 --call-chain=64 "$work/perf.ptb" |
-		awk '!first && / qsort/ { first = NR } END { print first }')
+		awk '!NF { end = NR } !before && / qsort/ { before = end } END { print before }')
 	((lines > 500))
 	lines=$lines like_perf i500ig64 comm,ip --every=500 --call-chain=64
+	# Often enough that some samples fall in PLT stubs.
+	lines=20000 like_perf i7ig64 comm,ip --every=7 --call-chain=64
 }
 
 test_last_branches_as_perf_prints_them()

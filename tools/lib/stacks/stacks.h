@@ -68,6 +68,7 @@ static inline bool ptb_routine_is_absence(const struct ptb_routine *routine)
 struct ptb_call {
 	struct ptb_routine *routine;
 	uint64_t site;	  /* the instruction that called it; 0 if unknown */
+	uint64_t pending; /* the site of a call that has not reached its callee yet */
 	uint64_t start;	  /* when it was called, or last continued */
 	uint64_t earlier; /* how long it had run before @start */
 	uint64_t inner;	  /* spent in its callees since @start */
@@ -78,7 +79,6 @@ struct ptb_call {
 	uint16_t marks;
 	const struct ptb_routine *code; /* whose code it runs; a cold part, say */
 	uint64_t low, size;		/* addresses known to be in @code; may be none */
-	uint64_t pending;		/* the site of a call that has not reached its callee yet */
 	struct ptb_routine *stub;	/* the PLT stub that it is passing through */
 };
 

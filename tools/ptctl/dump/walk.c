@@ -120,11 +120,15 @@ static void add_surroundings(struct walk *walk, struct sample *sample)
 
 	if (walk->stacks) {
 		size_t limit = walk->options.chain + !walk->options.perf_chains;
+		u32 depth = walk->stack ? walk->stack->depth : 0;
+		/* Inside a PLT stub or a retpoline, the call has no frame yet. */
+		struct ptb_call pending = { .site = depth ? walk->stack->top->pending : 0 };
 
 		sample->chain = walk->chain;
 		walk->chain[sample->chain_size++] = sample->entry.from;
-		for (u32 i = walk->stack ? walk->stack->depth : 0;
-		     i-- && sample->chain_size < limit;) {
+		if (pending.site && sample->chain_size < limit)
+			walk->chain[sample->chain_size++] = chain_address(walk, &pending);
+		for (u32 i = depth; i-- && sample->chain_size < limit;) {
 			u64 address = chain_address(walk, &walk->stack->calls[i]);
 
 			if (address)

@@ -10,6 +10,8 @@ static void destroy(struct ptb_capture *capture)
 {
 	struct ptb_lane *lane, *next;
 
+	/* First, since it cuts the lanes. */
+	ptb_patches_unwatch(&capture->patches);
 	for_each_lane(lane, capture)
 		ptb_drain_halt(&lane->drain);
 	if (!list_empty(&capture->lane_list))
@@ -20,7 +22,7 @@ static void destroy(struct ptb_capture *capture)
 	ptb_ring_set_destroy(&capture->rings);
 
 	ptb_tracees_destroy(&capture->tracees);
-	ptb_ktext_destroy(&capture->ktext);
+	ptb_ktext_destroy(&capture->patches.ktext);
 	ptb_store_destroy(&capture->store);
 	ptb_settings_destroy(&capture->settings);
 	put_pid(capture->controller);

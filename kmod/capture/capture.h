@@ -5,6 +5,7 @@
 #include "capture/flight.h"
 #include "capture/lane.h"
 #include "capture/settings.h"
+#include "code/patches.h"
 #include "code/space.h"
 
 /*
@@ -47,7 +48,7 @@ struct ptb_capture {
 	/* Each has its own rules. */
 	struct ptb_flight flight;
 	struct ptb_store store;
-	struct ptb_ktext ktext;
+	struct ptb_patches patches;
 	struct ptb_spaces spaces;
 	struct ptb_tracees tracees;
 };

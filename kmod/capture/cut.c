@@ -114,7 +114,7 @@ static void close_segment(struct ptb_lane *lane)
 	WRITE_ONCE(lane->head, segment->end);
 	WRITE_ONCE(lane->mm, NULL);
 	segment->end_time = stamp(lane, tracee);
-	if (segment->view.kernel_version != ptb_ktext_version(&lane->capture->ktext))
+	if (ptb_patches_overtook(&lane->capture->patches, segment->view.kernel_version))
 		segment->flags |= PTB_CHUNK_UNVERIFIED;
 	/* Even if it is empty, since its references cannot be dropped here. */
 	enqueue(lane, segment);
@@ -149,7 +149,7 @@ static void take_view(struct ptb_lane *lane, struct ptb_view *view, struct mm_st
 {
 	struct ptb_capture *capture = lane->capture;
 
-	view->kernel_version = ptb_ktext_version(&capture->ktext);
+	view->kernel_version = ptb_ktext_version(&capture->patches.ktext);
 	if (!mm || !ptb_capture_has(capture, PTB_USER))
 		return;
 	/* Pairs with cut_where_used(): it sees this CPU, or this CPU sees its layout. */

@@ -20,6 +20,13 @@ void ptb_capture_cut_everywhere(struct ptb_capture *capture)
 	on_each_cpu_mask(capture->settings.cpus, cut_here, capture, true);
 }
 
+static void cut_for_patch(struct ptb_patches *patches)
+{
+	struct ptb_capture *capture = container_of(patches, struct ptb_capture, patches);
+
+	ptb_capture_cut_everywhere(capture);
+}
+
 static void on_code_changed(struct ptb_spaces *spaces)
 {
 	struct ptb_tracee *tracee;
@@ -170,7 +177,7 @@ static int take_hold(struct ptb_capture *capture)
 	if (!err && ptb_capture_has(capture, PTB_USER))
 		err = ptb_spaces_watch(&capture->spaces, &capture->store, &spaces_ops);
 	if (!err && ptb_capture_has(capture, PTB_KERNEL))
-		err = ptb_ktext_watch(&capture->ktext, &capture->store);
+		err = ptb_patches_watch(&capture->patches, &capture->store, cut_for_patch);
 	if (!err)
 		err = ptb_probes_register(capture);
 	return err ?: ptb_tracees_add_all(capture);

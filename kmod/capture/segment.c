@@ -32,7 +32,7 @@ int ptb_decoder_init(struct ptb_decoder *decoder, struct ptb_lane *lane,
 	};
 
 	decoder->lane = lane;
-	if (ptb_fetch_init(&decoder->fetch, &lane->capture->ktext, code_ready))
+	if (ptb_fetch_init(&decoder->fetch, &lane->capture->patches.ktext, code_ready))
 		return -ENOMEM;
 	/* This takes huge pages where it can, and a large program's lookups are all over them. */
 	decoder->memory = kvzalloc_node(size, PTB_GFP, cpu_to_node(lane->drain.cpu));

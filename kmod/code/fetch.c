@@ -9,8 +9,9 @@
 #include "code/file.h"
 #include "memory.h"
 
-/* Each may cost a pass over the whole log of changes. */
-#define KERNEL_PAGES_PER_RUN 8
+/* A page of the kernel costs this and the changes to be undone, so a run gets eight at most. */
+#define KERNEL_PAGE_COST 8192
+#define RUN_ALLOWANCE (8 * KERNEL_PAGE_COST)
 
 static bool read_from_process(struct mm_struct *mm, unsigned long address, u8 *bytes)
 {
@@ -100,14 +101,14 @@ static void release_held(struct ptb_fetch *fetch)
 
 static const u8 *kernel_page(struct ptb_fetch *fetch, unsigned long page)
 {
+	u64 version = fetch->view->kernel_version;
 	struct ptb_fetch_slot *slot;
 
-	if (!fetch->allowance)
+	if (fetch->allowance <= 0)
 		return ERR_PTR(-EAGAIN);
-	fetch->allowance--;
+	fetch->allowance -= KERNEL_PAGE_COST + (ptb_ktext_version(fetch->ktext) - version);
 	slot = next_slot(fetch, page);
-	slot->found = ptb_ktext_read(fetch->ktext, fetch->view->kernel_version, page, slot->bytes,
-				     &fetch->unverified);
+	slot->found = ptb_ktext_read(fetch->ktext, version, page, slot->bytes, &fetch->unverified);
 	return slot->found ? slot->bytes : NULL;
 }
 
@@ -184,7 +185,7 @@ bool ptb_fetch_begin_run(struct ptb_fetch *fetch)
 	/* Pairs with the release in read_slowly(). */
 	if (smp_load_acquire(&fetch->waiting))
 		return false;
-	fetch->allowance = KERNEL_PAGES_PER_RUN;
+	fetch->allowance = RUN_ALLOWANCE;
 	return true;
 }
 

@@ -24,8 +24,8 @@ struct ptb_view {
 struct ptb_fetch {
 	struct ptb_ktext *ktext;
 	const struct ptb_view *view;
-	bool unverified;	/* some code of this view was not known for sure */
-	unsigned int allowance; /* pages of kernel code that this run may still copy */
+	bool unverified; /* some code of this view was not known for sure */
+	long allowance;	 /* for copying kernel code in this run */
 	struct page *held;
 
 	/* Pages that had to be read somewhere; used in turn. */

@@ -2,12 +2,14 @@
 #ifndef PTB_CODE_KTEXT_H
 #define PTB_CODE_KTEXT_H
 
-#include <linux/kprobes.h>
-#include <linux/notifier.h>
+#include <linux/spinlock.h>
 
 #include "code/store.h"
 
-#define PTB_KTEXT_IMAGES 256
+/* Turning on the function tracer patches some 50,000 places, in three changes each. */
+#define PTB_KTEXT_CHANGES (1 << 18)
+#define PTB_KTEXT_IMAGES 1024
+#define PTB_INT3 0xcc
 
 struct ptb_text_change;
 struct ptb_text_image;
@@ -20,17 +22,13 @@ struct ptb_ktext {
 	struct ptb_text_change *log;
 	unsigned int nr_images;
 	struct ptb_text_image __rcu *images[PTB_KTEXT_IMAGES];
-
-	bool watching;
-	struct kprobe on_poke;
-	struct kprobe on_symbol;
-	struct notifier_block on_module;
 };
 
-int ptb_ktext_watch(struct ptb_ktext *ktext, struct ptb_store *store);
-void ptb_ktext_unwatch(struct ptb_ktext *ktext);
+int ptb_ktext_init(struct ptb_ktext *ktext, struct ptb_store *store);
 void ptb_ktext_destroy(struct ptb_ktext *ktext);
 
+void ptb_ktext_log(struct ptb_ktext *ktext, const void *address, const void *old, size_t size,
+		   u8 opcode, gfp_t gfp);
 bool ptb_ktext_read(struct ptb_ktext *ktext, u64 version, unsigned long page, u8 *bytes,
 		    bool *unverified);
 

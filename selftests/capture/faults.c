@@ -98,6 +98,7 @@ TEST_F_TIMEOUT(faults, in_the_start, 1500)
 		result = device_call(run->device, PTB_IOC_START, &run->config);
 		injected = disarm();
 		if (result) {
+			/* Copies from user space are made to fail too. */
 			ASSERT_TRUE(result == -ENOMEM || result == -EFAULT);
 			refusals++;
 		} else {

@@ -62,7 +62,7 @@ static const struct actor {
 	{ "cursors", spoil_cursors, 3 },
 	{ "hotplug", toggle_cpu, 2 },
 	{ "memory", squeeze_memory, 2 },
-	{ "patches", patch_kernel, 3 },
+	{ "patches", patch_kernel, 2 },
 	{ "perf", compete_as_perf, 3 },
 };
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What happens to the machine meanwhile. */
+#include <linux/filter.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "stress.h"
 
@@ -34,11 +36,18 @@ void squeeze_memory(void)
 	nap(3000);
 }
 
+/* A tracepoint is patched in, and a socket's filter is compiled and freed. */
 void patch_kernel(void)
 {
+	struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+	struct sock_fprog filter = { 1, &drop };
+	int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+
 	tally(TEXT_PATCHES, try_write(TRACEFS "events/timer/hrtimer_start/enable", "1"));
+	tally(TEXT_PATCHES, !setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)));
 	nap(500);
 	tally(TEXT_PATCHES, try_write(TRACEFS "events/timer/hrtimer_start/enable", "0"));
+	close(fd);
 	nap(500);
 }
 

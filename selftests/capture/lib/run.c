@@ -98,6 +98,13 @@ struct run *run_new(void (*body)(void))
 	return run;
 }
 
+void run_trace_kernel(struct run *run)
+{
+	run->config.flags |= PTB_KERNEL;
+	run->config.buffer_size = 8 * MIB;
+	run->config.cache_size = 8 * MIB;
+}
+
 void run_start(struct run *run)
 {
 	if (ioctl(run->device, PTB_IOC_START, &run->config))

@@ -33,6 +33,8 @@ struct run {
 
 /* The configuration starts as a lossless capture of the child's user code. */
 struct run *run_new(void (*body)(void));
+/* Adds kernel code, and the room that it needs. */
+void run_trace_kernel(struct run *run);
 /* Starts the capture and lets the child go. */
 void run_start(struct run *run);
 /* Reads nothing until the child has gone, unless the module holds it. */

@@ -169,6 +169,14 @@ uint64_t trace_count(const struct trace *trace, struct query query)
 	return total;
 }
 
+uint64_t entries(const struct trace *trace, const char *function)
+{
+	uint64_t address = kernel_symbol(function);
+
+	must(address);
+	return count(trace, .kinds = NEAR_KINDS, .to = address);
+}
+
 long rounds(const struct trace *trace, pid_t tid, struct loop loop)
 {
 	uint64_t start = loop.address, leaf = loop_leaf(loop), jump = start + 7 + loop.shape;

@@ -50,6 +50,8 @@ struct query {
 uint64_t trace_count(const struct trace *trace, struct query query);
 #define count(trace, ...) trace_count(trace, (struct query){ __VA_ARGS__ })
 
+/* How often a function of the kernel was entered. */
+uint64_t entries(const struct trace *trace, const char *function);
 /* How often @tid, or anyone for 0, went round; -1 if the loop's branches do not add up. */
 long rounds(const struct trace *trace, pid_t tid, struct loop loop);
 

@@ -9,8 +9,8 @@
 #include "code/file.h"
 #include "memory.h"
 
-/* A page of the kernel costs this and the changes to be undone, so a run gets eight at most. */
-#define KERNEL_PAGE_COST 8192
+/* A page of the kernel costs this, and one more for each change in the log that it meets. */
+#define KERNEL_PAGE_COST 512
 #define RUN_ALLOWANCE (8 * KERNEL_PAGE_COST)
 
 static bool read_from_process(struct mm_struct *mm, unsigned long address, u8 *bytes)
@@ -101,14 +101,17 @@ static void release_held(struct ptb_fetch *fetch)
 
 static const u8 *kernel_page(struct ptb_fetch *fetch, unsigned long page)
 {
-	u64 version = fetch->view->kernel_version;
+	struct ptb_ktext_page text = { .address = page, .version = fetch->view->kernel_version };
 	struct ptb_fetch_slot *slot;
 
 	if (fetch->allowance <= 0)
 		return ERR_PTR(-EAGAIN);
-	fetch->allowance -= KERNEL_PAGE_COST + (ptb_ktext_version(fetch->ktext) - version);
 	slot = next_slot(fetch, page);
-	slot->found = ptb_ktext_read(fetch->ktext, version, page, slot->bytes, &fetch->unverified);
+	text.bytes = slot->bytes;
+	ptb_ktext_read(fetch->ktext, &text);
+	fetch->allowance -= KERNEL_PAGE_COST + text.nr_changes;
+	fetch->unverified |= text.unverified;
+	slot->found = text.found;
 	return slot->found ? slot->bytes : NULL;
 }
 

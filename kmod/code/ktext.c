@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel's code as it was: read as it is now, with the changes since undone. */
 #include <linux/bitmap.h>
+#include <linux/mm.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -14,9 +15,10 @@
 struct ptb_text_change {
 	unsigned long address;
 	u32 size;
+	u32 gap;   /* in versions, back to the change before it on its chain */
 	u16 image; /* the index of the old bytes if they do not fit here */
 	u8 opcode;
-	u8 old[17];
+	u8 old[13];
 };
 
 /* A BPF program, trampoline or module that was freed. */
@@ -35,22 +37,35 @@ static void drop_image(struct ptb_ktext *ktext, struct ptb_text_image *image)
 	kvfree_rcu(image, rcu);
 }
 
+static u64 *chain_of(struct ptb_ktext *ktext, unsigned long address, size_t size)
+{
+	if (offset_in_page(address) + size > PAGE_SIZE)
+		return &ktext->wide_chain;
+	return &ktext->page_chains[(address >> PAGE_SHIFT) % ARRAY_SIZE(ktext->page_chains)];
+}
+
 static void log_change(struct ptb_ktext *ktext, struct ptb_text_change change,
 		       struct ptb_text_image *image)
 {
+	u64 *chain = chain_of(ktext, change.address, change.size);
 	unsigned long flags;
+	u64 version;
 
 	raw_spin_lock_irqsave(&ktext->lock, flags);
+	version = ktext->version + 1;
+	change.gap = min_t(u64, version - *chain, U32_MAX);
 	change.image = NO_IMAGE;
 	if (image) {
-		image->version = ktext->version;
+		image->version = version;
 		change.image = ktext->nr_images++ % PTB_KTEXT_IMAGES;
 		image = rcu_replace_pointer(ktext->images[change.image], image,
 					    lockdep_is_held(&ktext->lock));
 	}
-	ktext->log[ktext->version % PTB_KTEXT_CHANGES] = change;
-	/* Whoever sees the new version sees its entry. */
-	smp_store_release(&ktext->version, ktext->version + 1);
+	ktext->log[version % PTB_KTEXT_CHANGES] = change;
+	/* Whoever sees the version on its chain sees its entry. */
+	smp_store_release(chain, version);
+	/* Whoever sees it here sees it there. */
+	smp_store_release(&ktext->version, version);
 	raw_spin_unlock_irqrestore(&ktext->lock, flags);
 	drop_image(ktext, image);
 }
@@ -93,93 +108,92 @@ void ptb_ktext_destroy(struct ptb_ktext *ktext)
 	kvfree(ktext->log);
 }
 
-/* Copies the change that followed @version, and returns the size of its part in @page. */
-static size_t find_in_page(const struct ptb_ktext *ktext, u64 version, unsigned long page,
-			   struct ptb_text_change *change, unsigned long *start)
-{
-	unsigned long end;
-
-	/* A copy, as a flood of changes may write over the entry meanwhile. */
-	*change = data_race(ktext->log[version % PTB_KTEXT_CHANGES]);
-	barrier();
-	*start = max(change->address, page);
-	end = min(change->address + change->size, page + PAGE_SIZE);
-	return *start < end ? end - *start : 0;
-}
-
-/* Returns 1 if it put bytes back into the page, 0 if none belong there, or -ENOENT. */
-static int undo(struct ptb_ktext *ktext, u64 version, unsigned long page, u8 *bytes)
+static const u8 *old_bytes(struct ptb_ktext *ktext, const struct ptb_text_change *change,
+			   u64 version)
 {
 	const struct ptb_text_image *image;
-	struct ptb_text_change change;
-	const u8 *old = change.old;
-	unsigned long start;
-	size_t size;
 
-	size = find_in_page(ktext, version, page, &change, &start);
-	if (!size)
-		return 0;
-	if (change.size > sizeof(change.old)) {
-		if (change.image >= PTB_KTEXT_IMAGES)
-			return -ENOENT;
-		image = rcu_dereference(ktext->images[change.image]);
-		if (!image || image->version != version || image->size != change.size)
-			return -ENOENT;
-		old = image->bytes;
-	}
-	memcpy(bytes + (start - page), old + (start - change.address), size);
-	return 1;
+	if (change->size <= sizeof(change->old))
+		return change->old;
+	if (change->image >= PTB_KTEXT_IMAGES)
+		return NULL;
+	image = rcu_dereference(ktext->images[change->image]);
+	if (!image || image->version != version || image->size != change->size)
+		return NULL;
+	return image->bytes;
 }
 
-/* Patches may be under way at @version.  The latest change to a byte says what its INT3 hides. */
-static void uncover(struct ptb_ktext *ktext, u64 version, unsigned long page, u8 *bytes)
+/* Takes the change that made @version into account.  Later changes come first. */
+static void step_back(struct ptb_ktext *ktext, struct ptb_ktext_page *page,
+		      const struct ptb_text_change *change, u64 version, unsigned long *settled)
 {
-	u64 oldest = version - min_t(u64, version, BATCH_CHANGES);
+	unsigned long start = max(change->address, page->address);
+	unsigned long end = min(change->address + change->size, page->address + PAGE_SIZE);
+	unsigned long offset = start - page->address;
+	const u8 *old;
+
+	if (start >= end)
+		return;
+	if (version <= page->version) {
+		/* It may be under way still.  The latest change to a byte says what an INT3 hides. */
+		if (start == change->address && page->bytes[offset] == PTB_INT3 &&
+		    !test_bit(offset, settled))
+			page->bytes[offset] = change->opcode;
+		bitmap_set(settled, offset, end - start);
+		return;
+	}
+	old = old_bytes(ktext, change, version);
+	if (old) {
+		memcpy(page->bytes + offset, old + (start - change->address), end - start);
+		page->found = true;
+	} else {
+		page->unverified = true;
+	}
+}
+
+/* Follows the page's own chain and the wide one together, from @now back to @oldest. */
+static void rewind(struct ptb_ktext *ktext, struct ptb_ktext_page *page, u64 now, u64 oldest)
+{
+	/* These pair with the release in log_change(). */
+	u64 own = smp_load_acquire(chain_of(ktext, page->address, PAGE_SIZE));
+	u64 wide = smp_load_acquire(&ktext->wide_chain);
 	DECLARE_BITMAP(settled, PAGE_SIZE) = {};
-	struct ptb_text_change change;
-	unsigned long start;
-	size_t size;
 
-	while (version-- > oldest) {
-		size = find_in_page(ktext, version, page, &change, &start);
-		if (!size)
-			continue;
-		if (start == change.address && !test_bit(start - page, settled) &&
-		    bytes[start - page] == PTB_INT3)
-			bytes[start - page] = change.opcode;
-		bitmap_set(settled, start - page, size);
+	while (max(own, wide) > oldest) {
+		u64 *version = own > wide ? &own : &wide;
+		/* A copy, as a flood of changes may write over the entry meanwhile. */
+		struct ptb_text_change change = data_race(ktext->log[*version % PTB_KTEXT_CHANGES]);
+
+		barrier();
+		if (*version <= now)
+			step_back(ktext, page, &change, *version, settled);
+		*version -= clamp_t(u64, change.gap, 1, *version);
+		page->nr_changes++;
 	}
 }
 
-/* Gives a page of the kernel's code as it was at @version, if it can.  For a softirq. */
-bool ptb_ktext_read(struct ptb_ktext *ktext, u64 version, unsigned long page, u8 *bytes,
-		    bool *unverified)
+/* Fills in @page, whose results start as zero.  For a softirq. */
+void ptb_ktext_read(struct ptb_ktext *ktext, struct ptb_ktext_page *page)
 {
-	bool found, lost = false;
-	u64 now, oldest;
-	int result;
+	u64 oldest = page->version - min_t(u64, page->version, BATCH_CHANGES);
+	u64 now;
 
 	/* Any program can jump to any address, and reading a device's memory may do harm. */
-	if (!ktext->log || page < __START_KERNEL_map || page >= MODULES_END)
-		return false;
-	found = !copy_from_kernel_nofault(bytes, (const void *)page, PAGE_SIZE);
-	if (!found)
-		memset(bytes, PTB_INT3, PAGE_SIZE);
+	if (!ktext->log || page->address < __START_KERNEL_map || page->address >= MODULES_END)
+		return;
+	page->found = !copy_from_kernel_nofault(page->bytes, (void *)page->address, PAGE_SIZE);
+	if (!page->found)
+		memset(page->bytes, PTB_INT3, PAGE_SIZE);
 	/* A change is logged before it is made, so all that the copy has seen are undone. */
 	smp_rmb();
 	now = ptb_ktext_version(ktext);
-	oldest = max(version, now - min_t(u64, now, PTB_KTEXT_CHANGES));
 
 	rcu_read_lock();
-	while (now-- > oldest) {
-		result = undo(ktext, now, page, bytes);
-		found |= result > 0;
-		lost |= result < 0;
-	}
+	rewind(ktext, page, now, max(oldest, now - min_t(u64, now, PTB_KTEXT_CHANGES)));
 	rcu_read_unlock();
-	uncover(ktext, version, page, bytes);
 
-	if (lost || ptb_ktext_version(ktext) - version >= PTB_KTEXT_CHANGES - BATCH_CHANGES)
-		*unverified = true;
-	return found;
+	/* Only now does it show whether the entries lasted. */
+	smp_rmb();
+	if (ptb_ktext_version(ktext) - oldest >= PTB_KTEXT_CHANGES)
+		page->unverified = true;
 }

@@ -24,7 +24,7 @@
 /* The longest instruction that is patched in those steps.  A longer write is to unused code. */
 #define MAX_PATCH 6
 
-/* The change that was logged last is about to take effect. */
+/* What was logged last is about to take effect. */
 static void take_effect(struct ptb_patches *patches)
 {
 	/* A kprobe that is a breakpoint has interrupts off, and cannot wait for other CPUs. */

@@ -215,9 +215,9 @@ TEST_F(race, jump_label_and_static_call)
 	EXPECT_EXACT(trace);
 }
 
-static bool choose_function(void)
+static bool choose_functions(const char *pattern)
 {
-	return try_write(INSTANCE "set_ftrace_filter", "__x64_sys_setitimer");
+	return try_write(INSTANCE "set_ftrace_filter", pattern);
 }
 
 /* The call goes through a trampoline that is made for it, and freed afterwards. */
@@ -230,7 +230,7 @@ TEST_F(phases, ftrace)
 {
 	struct trace *trace;
 
-	if (!choose_function())
+	if (!choose_functions("__x64_sys_setitimer"))
 		SKIP(return, "this kernel has no function tracer");
 	trace = trace_phases(call_setitimer, switch_ftrace);
 	EXPECT_EQ(CALLS, entries(trace, "__x64_sys_setitimer"));
@@ -242,7 +242,8 @@ TEST_F(race, ftrace)
 {
 	struct trace *trace;
 
-	if (!choose_function())
+	/* More than the kernel patches in one batch. */
+	if (!choose_functions("__x64_sys_*"))
 		SKIP(return, "this kernel has no function tracer");
 	trace = trace_race(call_setitimer, switch_ftrace);
 	EXPECT_EQ(board->values[0], entries(trace, "__x64_sys_setitimer"));
@@ -294,6 +295,35 @@ TEST_F(race, kprobe)
 	trace = trace_race(call_setitimer, switch_kprobe_at_two_speeds);
 	EXPECT_EQ(board->values[0], entries(trace, "__x64_sys_setitimer"));
 	EXPECT_EQ(events_logged(), entries(trace, "trace_event_buffer_commit"));
+	EXPECT_EXACT(trace);
+}
+
+static void patch_and_call(void)
+{
+	void (*const changes[])(bool) = { switch_tracepoint, switch_ftrace, switch_kprobe };
+
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		changes[i](true);
+		call_setitimer();
+		changes[i](false);
+		call_setitimer();
+	}
+}
+
+TEST_F(race, thread_that_patches)
+{
+	struct trace *trace;
+	struct run *run;
+
+	if (!choose_functions("__x64_sys_setitimer") || !define_kprobe())
+		SKIP(return, "this kernel has no function tracer, or no kprobe events");
+	run = run_new(patch_and_call);
+	run_trace_kernel(run);
+	trace = run_through(run);
+	EXPECT_EQ(6, entries(trace, "__x64_sys_setitimer"));
+	EXPECT_EQ(1, entries(trace, "trace_event_raw_event_itimer_state"));
+	EXPECT_EQ(1, entries(trace, "function_trace_call"));
+	EXPECT_EQ(1, entries(trace, "kprobe_dispatcher"));
 	EXPECT_EXACT(trace);
 }
 

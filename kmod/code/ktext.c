@@ -8,7 +8,7 @@
 #include "code/ktext.h"
 #include "memory.h"
 
-/* Covers the changes of one batch of patches, which has up to 256. */
+/* The kernel patches up to 256 places at once, which makes fewer changes than this. */
 #define BATCH_CHANGES 1024
 #define NO_IMAGE U16_MAX
 
@@ -42,6 +42,12 @@ static u64 *chain_of(struct ptb_ktext *ktext, unsigned long address, size_t size
 	if (offset_in_page(address) + size > PAGE_SIZE)
 		return &ktext->wide_chain;
 	return &ktext->page_chains[(address >> PAGE_SHIFT) % ARRAY_SIZE(ktext->page_chains)];
+}
+
+static u64 latest_on(const u64 *chain)
+{
+	/* Pairs with the first release in log_change(). */
+	return smp_load_acquire(chain);
 }
 
 static void log_change(struct ptb_ktext *ktext, struct ptb_text_change change,
@@ -135,7 +141,7 @@ static void step_back(struct ptb_ktext *ktext, struct ptb_ktext_page *page,
 	if (start >= end)
 		return;
 	if (version <= page->version) {
-		/* It may be under way still.  The latest change to a byte says what an INT3 hides. */
+		/* It may be unfinished.  The latest change to a byte says what an INT3 hides. */
 		if (start == change->address && page->bytes[offset] == PTB_INT3 &&
 		    !test_bit(offset, settled))
 			page->bytes[offset] = change->opcode;
@@ -154,9 +160,8 @@ static void step_back(struct ptb_ktext *ktext, struct ptb_ktext_page *page,
 /* Follows the page's own chain and the wide one together, from @now back to @oldest. */
 static void rewind(struct ptb_ktext *ktext, struct ptb_ktext_page *page, u64 now, u64 oldest)
 {
-	/* These pair with the release in log_change(). */
-	u64 own = smp_load_acquire(chain_of(ktext, page->address, PAGE_SIZE));
-	u64 wide = smp_load_acquire(&ktext->wide_chain);
+	u64 own = latest_on(chain_of(ktext, page->address, PAGE_SIZE));
+	u64 wide = latest_on(&ktext->wide_chain);
 	DECLARE_BITMAP(settled, PAGE_SIZE) = {};
 
 	while (max(own, wide) > oldest) {

@@ -48,7 +48,7 @@ void ptb_ktext_read(struct ptb_ktext *ktext, struct ptb_ktext_page *page);
 
 static inline u64 ptb_ktext_version(const struct ptb_ktext *ktext)
 {
-	/* Pairs with the release in log_change(). */
+	/* Pairs with the second release in log_change(). */
 	return smp_load_acquire(&ktext->version);
 }
 

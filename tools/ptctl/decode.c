@@ -82,11 +82,6 @@ static void show_progress(void *owner, uint64_t done, uint64_t total)
 	progress("decoding", done, total);
 }
 
-static void show_warning(void *owner, const char *text)
-{
-	warning("%s", text);
-}
-
 int cmd_decode(int argc, char **argv)
 {
 	struct ptb_decode_image *images = need(calloc(argc, sizeof(*images)));
@@ -96,7 +91,7 @@ int cmd_decode(int argc, char **argv)
 		.images = images,
 		.filters = filters,
 		.progress = show_progress,
-		.warn = show_warning,
+		.warn = library_warning,
 	};
 	struct processor processor = {};
 	struct ptb_error error;

@@ -31,11 +31,6 @@ static void show_progress(void *owner, uint64_t done, uint64_t total)
 	progress("importing", done, total);
 }
 
-static void show_warning(void *owner, const char *text)
-{
-	warning("%s", text);
-}
-
 static const char *check_folder(const char *path)
 {
 	struct stat status;
@@ -61,7 +56,7 @@ int cmd_import(int argc, char **argv)
 		.size = sizeof(config),
 		.binary_folders = folders,
 		.progress = show_progress,
-		.warn = show_warning,
+		.warn = library_warning,
 	};
 	struct ptb_error error;
 	int64_t gaps;

@@ -154,11 +154,6 @@ static void note_interrupt(int signal)
 	interrupted = true;
 }
 
-static void warn_of_names(const char *text, void *context)
-{
-	warning("%s", text);
-}
-
 void input_open(struct input *input, const char *path)
 {
 	struct sigaction action = { .sa_handler = note_interrupt,
@@ -182,7 +177,7 @@ void input_open(struct input *input, const char *path)
 	input->time_to = state->to.time;
 	if (!input->without_names || input->by_symbol) {
 		struct ptb_symbols_options options = {
-			.warn = warn_of_names,
+			.warn = library_warning,
 			.folders = state->folders.items,
 			.live = input->live,
 		};

@@ -72,6 +72,11 @@ void warning(const char *format, ...)
 	va_end(args);
 }
 
+void library_warning(void *owner, const char *text)
+{
+	warning("%s", text);
+}
+
 void notice(const char *format, ...)
 {
 	va_list args;

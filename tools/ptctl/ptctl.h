@@ -37,6 +37,7 @@ bool parse_json_only(int argc, char **argv, const char *help);
 extern const char *command_name; /* the subcommand that is running, or NULL */
 
 __printf(1, 2) void warning(const char *format, ...);
+void library_warning(void *owner, const char *text); /* for libptb's ->warn */
 __printf(1, 2) void notice(const char *format, ...);
 /* Exits with EXIT_FAILURE.  "%m" works. */
 __printf(1, 2) __noreturn void fail(const char *format, ...);

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -425,20 +424,6 @@ static int start_output(struct job *job, const char *output, struct ptb_error *e
 	return ret;
 }
 
-static __attribute__((__format__(__printf__, 2, 3))) void warn(const struct job *job,
-							       const char *format, ...)
-{
-	va_list arguments;
-	char text[1024];
-
-	if (!job->config.warn)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	job->config.warn(job->config.owner, text);
-}
-
 static const char *plural(u64 count)
 {
 	return count == 1 ? "" : "s";
@@ -458,17 +443,18 @@ static void report(const struct job *job)
 	char place[32] = "";
 
 	if (skipped)
-		warn(job, "skipped %llu byte%s before the first PSB", skipped, plural(skipped));
+		ptb_warn(&job->config, "skipped %llu byte%s before the first PSB", skipped,
+			 plural(skipped));
 	if (ptb_raw_is_cut_short(&job->cutter.raw))
-		warn(job, "%s is cut short", job->cutter.raw.origin.name);
+		ptb_warn(&job->config, "%s is cut short", job->cutter.raw.origin.name);
 	if (job->overflows)
-		warn(job, "%llu overflow%s, where the CPU dropped packets", job->overflows,
-		     plural(job->overflows));
+		ptb_warn(&job->config, "%llu overflow%s, where the CPU dropped packets",
+			 job->overflows, plural(job->overflows));
 	if (first->to)
 		snprintf(place, sizeof(place), " at %#llx", (u64)first->to);
 	if (job->errors)
-		warn(job, "%llu error%s; the first: %s%s", job->errors, plural(job->errors),
-		     causes[first->detail], place);
+		ptb_warn(&job->config, "%llu error%s; the first: %s%s", job->errors,
+			 plural(job->errors), causes[first->detail], place);
 }
 
 static int run_job(struct job *job, struct ptb_error *error)

@@ -380,8 +380,9 @@ static int load(struct bundle *bundle, json_t *root)
 	ptb_import_choose_clock(import);
 	import->events_timed = import->header.clock == PTB_CLOCK_PERF;
 	if (per_cpu && !import->events_timed)
-		ptb_import_warn(import, "%s has no timestamps, so its threads cannot be told apart",
-				import->config.source);
+		ptb_warn(&import->config,
+			 "%s has no timestamps, so its threads cannot be told apart",
+			 import->config.source);
 	return 0;
 }
 

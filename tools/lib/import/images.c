@@ -169,28 +169,27 @@ static void report_image(struct import *import, const struct image *image)
 		snprintf(which, sizeof(which), " with build id %s", id);
 
 	if (!*image->path)
-		ptb_import_warn(
-			import,
+		ptb_warn(
+			&import->config,
 			"%llu gap%s in anonymous memory, such as a JIT's, whose code the source lacks",
 			image->gaps, plural);
 	else if (image->in_kernel && !image->copy)
-		ptb_import_warn(
-			import,
-			"%llu gap%s for want of the code of %s: record with perf record --kcore",
-			image->gaps, plural, image->path);
+		ptb_warn(&import->config,
+			 "%llu gap%s for want of the code of %s: record with perf record --kcore",
+			 image->gaps, plural, image->path);
 	else if (!strcmp(image->path, "[vdso]") && !*id && !image->copy)
-		ptb_import_warn(
-			import,
+		ptb_warn(
+			&import->config,
 			"%llu gap%s for want of [vdso]: import under the kernel that was traced, or have perf record keep it with --no-buildid-mmap",
 			image->gaps, plural);
 	else if (image->file.size)
-		ptb_import_warn(import, "%llu gap%s for want of code beyond the end of %s",
-				image->gaps, plural, image->path);
+		ptb_warn(&import->config, "%llu gap%s for want of code beyond the end of %s",
+			 image->gaps, plural, image->path);
 	else
-		ptb_import_warn(import, "%llu gap%s for want of %s%s: %s", image->gaps, plural,
-				image->copy ?: image->path, which,
-				image->failure == ESTALE ? "only another build was found" :
-							   strerror(image->failure));
+		ptb_warn(&import->config, "%llu gap%s for want of %s%s: %s", image->gaps, plural,
+			 image->copy ?: image->path, which,
+			 image->failure == ESTALE ? "only another build was found" :
+						    strerror(image->failure));
 }
 
 static int compare_gaps(const void *a, const void *b)
@@ -209,8 +208,8 @@ void ptb_import_report_missing(struct import *import)
 		if ((*image)->gaps && missing++ < MAX_REPORTED)
 			report_image(import, *image);
 	if (missing > MAX_REPORTED)
-		ptb_import_warn(import, "%zu more files are wanted", missing - MAX_REPORTED);
+		ptb_warn(&import->config, "%zu more files are wanted", missing - MAX_REPORTED);
 	if (import->unmapped_gaps)
-		ptb_import_warn(import, "%llu gap%s at addresses for which the source has no map",
-				import->unmapped_gaps, import->unmapped_gaps == 1 ? "" : "s");
+		ptb_warn(&import->config, "%llu gap%s at addresses for which the source has no map",
+			 import->unmapped_gaps, import->unmapped_gaps == 1 ? "" : "s");
 }

@@ -57,19 +57,6 @@ char *ptb_import_format(struct import *import, const char *format, ...)
 	return keep(import, text);
 }
 
-void ptb_import_warn(struct import *import, const char *format, ...)
-{
-	va_list arguments;
-	char text[1024];
-
-	if (!import->config.warn)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	import->config.warn(import->config.owner, text);
-}
-
 int ptb_import_map_descriptor(struct import *import, int fd, const char *path, struct bytes *bytes)
 {
 	struct mapped_file *file;

@@ -242,8 +242,6 @@ void *ptb_import_grow(void *at, size_t *count, size_t *room, size_t size);
 void *ptb_import_alloc(struct import *import, size_t size);
 char *ptb_import_format(struct import *import, const char *format, ...)
 	__attribute__((__format__(__printf__, 2, 3)));
-void ptb_import_warn(struct import *import, const char *format, ...)
-	__attribute__((__format__(__printf__, 2, 3)));
 /* Maps a regular file for as long as the import lasts. */
 int ptb_import_map(struct import *import, const char *path, struct bytes *bytes);
 int ptb_import_map_descriptor(struct import *import, int fd, const char *path, struct bytes *bytes);

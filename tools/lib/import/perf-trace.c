@@ -348,10 +348,9 @@ int ptb_perf_make_queues(struct perf *perf)
 	import->by_pieces = by_thread;
 	if (perf->per_cpu &&
 	    (by_thread ? perf->has_forks : !perf->has_switches || !import->events_timed))
-		ptb_import_warn(import, "%s has no %s, so its threads cannot %sbe told apart",
-				import->config.source,
-				import->timing == TIMING_PACKETS ? "context switch records" :
-								   "timestamps",
-				by_thread ? "always " : "");
+		ptb_warn(&import->config, "%s has no %s, so its threads cannot %sbe told apart",
+			 import->config.source,
+			 import->timing == TIMING_PACKETS ? "context switch records" : "timestamps",
+			 by_thread ? "always " : "");
 	return 0;
 }

@@ -422,15 +422,15 @@ static int load(struct perf *perf, const char *kcore_folder)
 	if (err)
 		return err;
 	if (perf->cut_short)
-		ptb_import_warn(import, "%s is cut short: perf did not finish writing it",
-				import->config.source);
+		ptb_warn(&import->config, "%s is cut short: perf did not finish writing it",
+			 import->config.source);
 	err = ptb_perf_configure(perf) ?: read_events(perf) ?: ptb_perf_make_queues(perf);
 	if (err)
 		return err;
 	if (perf->lost_records)
-		ptb_import_warn(import,
-				"perf lost %llu records, so some threads or maps may be wrong",
-				perf->lost_records);
+		ptb_warn(&import->config,
+			 "perf lost %llu records, so some threads or maps may be wrong",
+			 perf->lost_records);
 
 	if (!(import->header.flags & PTB_KERNEL))
 		return 0;

@@ -99,7 +99,8 @@ static int carry(struct import *import, struct image *image)
 	if (!*id)
 		blob.name = image->path;
 	if (blob.size > PTB_MAX_BLOB_BYTES - import->carried) {
-		ptb_import_warn(import, "the recording has no room for a copy of %s", image->path);
+		ptb_warn(&import->config, "the recording has no room for a copy of %s",
+			 image->path);
 		return 0;
 	}
 	import->carried += blob.size;
@@ -554,8 +555,8 @@ int ptb_import_replay(struct import *import)
 	for (size_t i = 0; i < replay.nr_lanes; i++)
 		close_lane(&replay.lanes[i]);
 	if (import->late_switches)
-		ptb_import_warn(
-			import,
+		ptb_warn(
+			&import->config,
 			"the trace's time is too coarse for %llu of its context switches: some branches after those went to the thread before",
 			import->late_switches);
 	return err ?: ptb_writer_finish(import->writer, import->error);

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../error.h"
 #include "demangle.h"
 #include "lines.h"
 #include "table.h"
-#include "warn.h"
 
 #define MAX_DIE_DEPTH 256
 

@@ -7,9 +7,10 @@
 #include <sys/types.h>
 
 #include "../blob.h"
+#include "../error.h"
 #include "image.h"
 #include "lines.h"
-#include "warn.h"
+#include "symbols.h"
 
 /* Each takes up to three descriptors. */
 #define PTB_MAX_OPEN_OBJECTS 192

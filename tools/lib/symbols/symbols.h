@@ -79,8 +79,8 @@ struct ptb_symbols {
 
 struct ptb_symbols_options {
 	/* Gets each warning once.  The text holds untrusted paths.  May be NULL. */
-	void (*warn)(const char *text, void *context);
-	void *context;
+	void (*warn)(void *owner, const char *text);
+	void *owner;
 	const char *const *folders; /* more places to look for files, ending with NULL; or NULL */
 	bool live;		    /* the stream's processes are this machine's, now */
 };

@@ -104,7 +104,9 @@ static int on_symbol(struct kprobe *probe, struct pt_regs *regs)
 
 	/* New code has nothing to undo, but what is cached for its address is void. */
 	ptb_ktext_log(&patches->ktext, address, address, going ? size : 0, PTB_INT3, GFP_NOWAIT);
-	take_effect(patches);
+	/* An RCU callback may let go of a BPF program.  Its bytes stay until a task frees them. */
+	if (!going || in_task())
+		take_effect(patches);
 	return 0;
 }
 

@@ -431,6 +431,22 @@ TEST_F(phases, system_call_with_a_bpf_program)
 	EXPECT_EXACT(trace);
 }
 
+/* An RCU callback lets go of a detached program, in a softirq. */
+static void switch_bpf_and_linger(bool on)
+{
+	switch_bpf(on);
+	usleep(100000);
+}
+
+TEST_F(race, system_call_with_a_bpf_program)
+{
+	struct trace *trace = trace_race(call_getppid, switch_bpf_and_linger);
+
+	EXPECT_EQ(board->values[0], entries(trace, "__x64_sys_getppid"));
+	EXPECT_GE(entries(trace, "bpf_get_numa_node_id"), RACE_ROUNDS);
+	EXPECT_EXACT(trace);
+}
+
 static int sockets[2];
 
 static void send_byte(void)

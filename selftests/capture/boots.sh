@@ -36,7 +36,7 @@ guest_with_few_capabilities()
 	capture_works
 	refuses 'range' record_known 1 --filter=leaf
 	refuses 'ptwrite' record_known 1 --ptwrite
-	"$tests/pressure" -t lossless_with_a_slow_reader
+	"$tests/pressure" -t lossless_with_a_late_reader_and_a_large_buffer
 	"$tests/time" -v never
 }
 

@@ -36,7 +36,7 @@ static void await_hold(struct run *run)
 		before = status.packet_bytes;
 		usleep(200000);
 		status = total_status(run->device);
-	} while (status.packet_bytes != before || status.lag_bytes < SMALLEST / 16);
+	} while (status.packet_bytes != before || status.lag_bytes < run->config.buffer_size / 16);
 }
 
 static void dawdle(const struct trace *trace, const struct ptb_entry *entry)
@@ -55,6 +55,30 @@ TEST(lossless_with_a_slow_reader)
 	EXPECT_FALSE(ends_within(run->pid, 0));
 	run_finish(run);
 	EXPECT_TRUE(is_whole(&run->trace));
+	EXPECT_GT(run->status.held_ns, 0);
+}
+
+/* Counts its rounds in values[0].  It never sleeps, which would cut the trace. */
+static void flood_until_quit(void)
+{
+	while (!__atomic_load_n(&board->quit, __ATOMIC_RELAXED)) {
+		spin(LOOP_NOISY, 1000);
+		board->values[0] += 1000;
+	}
+}
+
+/* Also for a CPU without PMIs: half of this buffer outlasts a tick that comes 10 ms late. */
+TEST(lossless_with_a_late_reader_and_a_large_buffer)
+{
+	struct run *run = cramped_run(flood_until_quit);
+
+	run->config.buffer_size = 8 * MIB;
+	run_start(run);
+	await_hold(run);
+	__atomic_store_n(&board->quit, true, __ATOMIC_RELAXED);
+	run_finish(run);
+	EXPECT_EQ(board->values[0], rounds(&run->trace, 0, loop_builtin(LOOP_NOISY)));
+	EXPECT_EQ(0, run->trace.gaps);
 	EXPECT_GT(run->status.held_ns, 0);
 }
 

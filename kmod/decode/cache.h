@@ -89,7 +89,8 @@ struct ptb_cached_run {
 	u32 words; /* offset of struct ptb_run_words */
 	u8 nr_records;
 	s8 stack_change; /* in bytes: calls that it does not return from, or one TIP's return */
-	u8 exit;	 /* enum ptb_run_exit */
+	u8 exit : 7;	 /* enum ptb_run_exit */
+	u8 is_last : 1;	 /* in its slot, which saves reading its words to find that out */
 	u8 rest;	 /* the bits that it leaves, as a key */
 };
 

@@ -129,6 +129,22 @@ static size_t count_padding(const u8 *pos, const u8 *end)
 	return size;
 }
 
+/* MTCs go on coming while tracing is off.  Returns how many bytes of them it has taken. */
+static size_t take_mtcs(struct ptb_flow *flow, const u8 *pos, const u8 *end)
+{
+	size_t size = 0;
+
+	if (!flow->time.steady || flow->at.maybe_guest || flow->at.parser.item_size)
+		return 0;
+	while (size < MAX_SKIP && end - pos - size >= PTB_MTC_SIZE && pos[size] == PTB_OP_MTC &&
+	       !ptb_past_deadline(flow)) {
+		ptb_time_steady_mtc(&flow->time, pos[size + 1]);
+		ptb_read_clock(flow);
+		size += PTB_MTC_SIZE;
+	}
+	return size;
+}
+
 /* Returns false when the input is used up. */
 static bool next_packet(struct ptb_flow *flow)
 {
@@ -138,6 +154,8 @@ static bool next_packet(struct ptb_flow *flow)
 	struct ptb_pkt pkt;
 	int size;
 
+	if (!unsynced && pos < end && *pos == PTB_OP_MTC)
+		skipped = take_mtcs(flow, pos, end);
 	if (skipped) {
 		flow->io.budget -= skipped;
 		consume(flow, skipped);

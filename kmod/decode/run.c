@@ -215,9 +215,10 @@ static u32 make_run(struct ptb_flow *flow, u64 place, unsigned int key,
 /* Puts a run first in its slot. */
 void ptb_run_file(struct ptb_cache *cache, struct ptb_run_slot *slot, u32 number)
 {
-	const struct ptb_cached_run *run = ptb_run_at(cache, number);
+	struct ptb_cached_run *run = ptb_run_at(cache, number);
 
 	ptb_run_words(cache, run)->chain = slot->run;
+	run->is_last = !slot->run;
 	slot->run = number;
 	slot->next =
 		run->exit ? ptb_next_exit(run->exit, run->rest) : ptb_run_home(cache, run->end);
@@ -241,6 +242,8 @@ const struct ptb_cached_run *ptb_run_find(struct ptb_flow *flow, struct ptb_run_
 			ptb_run_file(cache, slot, number);
 			return run;
 		}
+		if (run->is_last)
+			break;
 		link = &words->chain;
 	}
 	return NULL;

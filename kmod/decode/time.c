@@ -36,8 +36,11 @@ static u64 ctc_to_tsc(const struct ptb_time *time, u32 ticks)
 void ptb_time_init(struct ptb_time *time, const struct ptb_time_params *params, u32 errata)
 {
 	*time = (struct ptb_time){ .params = *params, .skl168 = errata & PTB_ERRATUM_SKL168 };
-	if (have_ratio(time))
-		time->mtc_period = ctc_to_tsc(time, BIT(params->mtc_freq));
+	if (!have_ratio(time))
+		return;
+	time->mtc_period = ctc_to_tsc(time, BIT(params->mtc_freq));
+	time->whole_period =
+		time->mtc_period * params->cpuid_15_eax == (u64)params->cpuid_15_ebx << params->mtc_freq;
 }
 
 /* @tsc_ticks take as long as @cycles. */

@@ -54,6 +54,7 @@ struct ptb_time {
 	bool have_mtc; /* @ctc has all the bits of an MTC */
 	bool steady;   /* nothing but MTCs since an MTC that was used: see ptb_time_mtc() */
 	bool skl168;
+	bool whole_period; /* @mtc_period has not been rounded */
 	u32 ctc;	/* the crystal clock at @base */
 	u32 ctc_at_cyc; /* and when cycles were last accounted for */
 	u64 base;	/* the TSC at the last MTC or TSC */
@@ -86,14 +87,14 @@ static inline void ptb_time_forget_rate(struct ptb_time *time)
 
 void ptb_time_mtc_slow(struct ptb_time *time, u8 payload);
 
-/* ptb_time_update() for an MTC, if @time->steady.  With none missing, it is one addition. */
+/* ptb_time_update() for an MTC, if @time->steady.  It seldom has to divide. */
 static __always_inline void ptb_time_steady_mtc(struct ptb_time *time, u8 payload)
 {
 	const struct ptb_time_params *params = &time->params;
 	u8 periods = payload - (time->ctc >> params->mtc_freq);
 
-	if (likely(periods == 1))
-		time->base += time->mtc_period;
+	if (likely(time->whole_period) || periods == 1)
+		time->base += periods * time->mtc_period;
 	else
 		time->base += ((u64)periods << params->mtc_freq) * params->cpuid_15_ebx /
 			      params->cpuid_15_eax;

@@ -36,10 +36,10 @@ void ptb_scouts_recall(struct ptb_scouts *scouts)
 /* Lays out the scouts' tables, in proportion to the runs' slots.  False if they would not fit. */
 static bool take_room(struct ptb_scouts *scouts, struct ptb_cache *cache)
 {
-	size_t nr_buckets = (cache->home_mask + 1) / 4, size;
+	size_t nr_buckets = ptb_at_most((cache->home_mask + 1) / 4, 2 * MAX_STANCES), size;
 
 	scouts->window_mask = nr_buckets - 1;
-	scouts->max_stances = ptb_at_most(nr_buckets / 2, MAX_STANCES);
+	scouts->max_stances = nr_buckets / 2;
 	scouts->trail_size = scouts->max_stances / 8;
 	size = nr_buckets * PTB_WINDOW_WAYS * sizeof(*scouts->windows) +
 	       scouts->max_stances *

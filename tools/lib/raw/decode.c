@@ -21,7 +21,7 @@
 #include "decode/record.h"
 #include "stream/writer.h"
 
-#define DEFAULT_CACHE (32 << 20)
+#define DEFAULT_CACHE (64 << 20)
 #define MAX_CACHE (1 << 30)
 /* Past this many, threads only wait for the one that writes. */
 #define DEFAULT_MAX_THREADS 8
@@ -227,10 +227,8 @@ static bool decode_bytes(struct worker *worker, const u8 *bytes, size_t size, bo
 	do {
 		struct ptb_frame *frame;
 
-		/* In its turn a thread writes at once, while the frames are in the CPU's cache. */
-		if ((worker->buffered > BUFFER_SIZE - PTB_MAX_FRAME ||
-		     worker->job->turn == worker->ticket) &&
-		    !write_buffer(worker))
+		/* Writing in between would drive the decoder's tables out of the CPU's cache. */
+		if (worker->buffered > BUFFER_SIZE - PTB_MAX_FRAME && !write_buffer(worker))
 			return false;
 		frame = (void *)worker->buffer + worker->buffered;
 		io.chunk_time = ptb_flow_time(worker->flow);

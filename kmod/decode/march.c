@@ -2,10 +2,12 @@
 /* The scouts' march through a batch of input, a window at a time and in turns. */
 #include "cursor.h"
 
-#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
 #define WINDOW_SIZE 8
+#define CACHE_LINE 64
 /* Bounds one guess.  A long stay in the kernel leaves many MTCs. */
 #define MAX_GUESS_SIZE 4096
+
+#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
 
 /*
  * A window ends with the first byte that may be an MTC, so that the payload is in no key.
@@ -19,27 +21,34 @@ static __always_inline u64 key_at(const u8 *in)
 	return bytes | (zeros ^ -zeros);
 }
 
-static __always_inline struct ptb_window *bucket_of(const struct ptb_scouts *scouts, u64 key,
-						    u16 stance)
+/* After @stride, whose stance is in its top bits. */
+static __always_inline struct ptb_window *bucket_of(struct ptb_window *windows, size_t mask,
+						    u64 key, union ptb_stride stride)
 {
-	return scouts->windows +
-	       PTB_WINDOW_WAYS * (((key * PTB_GOLDEN_RATIO >> 44) + stance) & scouts->window_mask);
+	u64 hash = key * PTB_GOLDEN_RATIO ^ stride.word;
+
+	return (void *)windows + (hash / (BIT_ULL(48) / PTB_BUCKET_SIZE) & mask);
 }
 
-/* Notes a stride, and fetches the next window while the other scouts have their turns. */
-static __always_inline void advance(const struct ptb_scouts *scouts, struct ptb_scout *scout,
-				    union ptb_stride stride, size_t size)
+/* Moves on by @size bytes, and fetches the next window while the other scouts have their turns. */
+static __always_inline void advance(struct ptb_window *windows, size_t mask,
+				    struct ptb_scout *scout, union ptb_stride stride, size_t size)
 {
 	const u8 *in = scout->in + size;
 	u64 key = key_at(in);
-	struct ptb_window *window = bucket_of(scouts, key, stride.stance);
+	struct ptb_window *window = bucket_of(windows, mask, key, stride);
 
 	__builtin_prefetch(window);
-	__builtin_prefetch(in + IN_AHEAD);
-	scout->trail++->word = stride.word;
 	scout->in = in;
 	scout->key = key;
 	scout->window = window;
+}
+
+static void take_stride(struct ptb_scouts *scouts, struct ptb_scout *scout, union ptb_stride stride,
+			size_t size)
+{
+	scout->trail++->word = stride.word;
+	advance(scouts->windows, scouts->window_mask, scout, stride, size);
 }
 
 /* The decoder's state as a scout guesses it. */
@@ -135,7 +144,7 @@ static bool take_guess(struct ptb_flow *flow, struct ptb_scout *scout, u16 numbe
 		ptb_stance_at(scouts, guess.place, guess.last_ip << PTB_VALUE_SHIFT, guess.stack);
 	if (!stride.step || !stride.stance)
 		return false;
-	advance(scouts, scout, stride, stride.step);
+	take_stride(scouts, scout, stride, stride.step);
 	return true;
 }
 
@@ -156,7 +165,7 @@ static bool take_window(struct ptb_flow *flow, struct ptb_scout *scout, u16 stan
 			(ptb_load64(scout->in) ^ EACH_BYTE(PTB_OP_MTC)) & (BIT_ULL(8 * size) - 1);
 	}
 
-	bucket = bucket_of(scouts, found.key, stance);
+	bucket = bucket_of(scouts->windows, scouts->window_mask, found.key, scout->trail[-1]);
 	if (bucket[0].key != found.key) {
 		if (bucket[1].key == found.key) {
 			found = bucket[1];
@@ -171,53 +180,95 @@ static bool take_window(struct ptb_flow *flow, struct ptb_scout *scout, u16 stan
 		bucket[1] = bucket[0];
 		bucket[0] = found;
 	}
-	advance(scouts, scout, bucket->stride, bucket->stride.size);
+	take_stride(scouts, scout, bucket->stride, bucket->stride.size);
 	return true;
 }
 
 /* Returns false if the scout can go no further. */
-static noinline bool take_slow_turn(struct ptb_flow *flow, struct ptb_scout *scout)
+static bool move_slowly(struct ptb_flow *flow, struct ptb_scout *scout)
 {
 	u16 stance = scout->trail[-1].stance;
 	u8 op = *scout->in;
-	bool moved;
 
+	/* Once the budget is spent it stands still, for the rest of the round. */
+	if (flow->io.budget <= 0)
+		return true;
 	flow->io.budget -= PTB_COST_LOOKUP;
-	if (scout->in >= scout->end || scout->trail == scout->trail_end || flow->scouts.credit <= 0)
+	if (scout->in >= scout->end || flow->scouts.credit <= 0)
 		return false;
 	if (stance &&
 	    (ptb_op_is_short_tnt(op) || is_tip(op) || op == PTB_OP_MTC || op == PTB_OP_PAD))
-		moved = take_window(flow, scout, stance);
-	else
-		moved = take_guess(flow, scout, stance);
-	/* Every stride has a byte or more. */
-	scout->limit =
-		scout->in + ptb_at_most(scout->end - scout->in, scout->trail_end - scout->trail);
-	return moved;
+		return take_window(flow, scout, stance);
+	return take_guess(flow, scout, stance);
 }
 
-/* Goes on until all scouts are back, or the budget is spent.  Much of the time is spent here. */
-void ptb_scouts_march(struct ptb_flow *flow)
+/* Ends the scout's trail.  The last scout takes its place. */
+static void call_home(struct ptb_scouts *scouts, struct ptb_scout *scout)
+{
+	struct ptb_trail *trail = &scouts->trails[scout->number];
+
+	*scout->trail = (union ptb_stride){ .count = PTB_STRIDE_GUESS };
+	trail->end = scout->trail;
+	scouts->credit -= (trail->end - trail->next) * PTB_COST_STRIDE;
+	*scout = scouts->out[--scouts->nr_out];
+}
+
+/* Returns the scout whose turn is next. */
+static noinline struct ptb_scout *take_slow_turn(struct ptb_flow *flow, struct ptb_scout *scout,
+						 size_t turn)
+{
+	scout->trail += turn;
+	if (!move_slowly(flow, scout)) {
+		call_home(&flow->scouts, scout);
+		return scout;
+	}
+	scout->trail -= turn + 1;
+	return scout + 1;
+}
+
+/* Much of the time is spent here. */
+static noinline void march_round(struct ptb_flow *flow)
 {
 	struct ptb_scouts *scouts = &flow->scouts;
 	struct ptb_scout *scout, *end = scouts->out + scouts->nr_out;
+	struct ptb_window *windows = scouts->windows;
+	size_t mask = scouts->window_mask;
 
-	do {
-		for (scout = scouts->out; scout < end; scout++) {
-			union ptb_stride stride = { .word = scout->window->stride.word };
+	for (size_t turn = 0; turn < PTB_ROUND; turn++) {
+		for (scout = scouts->out; scout != end;) {
+			const struct ptb_window *window = scout->window;
+			union ptb_stride stride = { .word = window->stride.word };
 
-			if (likely(scout->window->key == scout->key) &&
-			    likely(scout->in < scout->limit)) {
-				advance(scouts, scout, stride, stride.size);
-			} else if (!take_slow_turn(flow, scout)) {
-				scouts->trails[scout->number].end = scout->trail;
-				scouts->credit -=
-					(scout->trail - scouts->trails[scout->number].next) *
-					PTB_COST_STRIDE;
-				*scout = *--end;
+			if (likely(window->key == scout->key)) {
+				advance(windows, mask, scout, stride, window->stride.size);
+				scout++->trail[turn].word = stride.word;
+			} else {
+				scout = take_slow_turn(flow, scout, turn);
+				end = scouts->out + scouts->nr_out;
 			}
 		}
-		flow->io.budget -= (end - scouts->out) * PTB_COST_STRIDE;
-	} while (end != scouts->out && flow->io.budget > 0);
-	scouts->nr_out = end - scouts->out;
+	}
+}
+
+static void end_round(struct ptb_scouts *scouts, struct ptb_scout *scout)
+{
+	scout->trail += PTB_ROUND;
+	/* As much as a round takes of the trace. */
+	for (size_t ahead = IN_AHEAD / 2; ahead < IN_AHEAD; ahead += CACHE_LINE)
+		__builtin_prefetch(scout->in + ahead);
+	if (scout->in >= scout->end || scout->trail >= scout->trail_end)
+		call_home(scouts, scout);
+}
+
+/* Goes on until all scouts are back, or the budget is spent. */
+void ptb_scouts_march(struct ptb_flow *flow)
+{
+	struct ptb_scouts *scouts = &flow->scouts;
+
+	do {
+		march_round(flow);
+		flow->io.budget -= scouts->nr_out * PTB_ROUND * PTB_COST_STRIDE;
+		for (unsigned int i = scouts->nr_out; i--;)
+			end_round(scouts, &scouts->out[i]);
+	} while (scouts->nr_out && flow->io.budget > 0);
 }

@@ -22,8 +22,10 @@
 
 #define PTB_SCOUTS 8
 #define PTB_WINDOW_MAX_RECORDS 28
-/* A scout reads no further beyond the end of its piece. */
-#define PTB_SCOUT_MARGIN 32
+/* Limits are tested between rounds, of so many turns for each scout. */
+#define PTB_ROUND 32
+/* A scout reads no further beyond its piece's end: a stride is a window and an MTC's payload. */
+#define PTB_SCOUT_MARGIN (9 * PTB_ROUND + 32)
 
 /*
  * A place, with as much of the return stack as has been seen.  Stances have numbers, and 0
@@ -41,15 +43,15 @@ struct ptb_stance {
 #define PTB_STRIDE_RECORDS 0x1f
 #define PTB_STRIDE_MTC 0x20    /* its last packet is one */
 #define PTB_STRIDE_UNWIND 0x40 /* it returns from a call that is older than its stance's stack */
-#define PTB_STRIDE_GUESS 0x80  /* it has no path, and @step is its size */
+#define PTB_STRIDE_GUESS 0x80  /* it has no path; @step is its size, and @size is 0 */
 
 /* What a scout makes of some whole packets. */
 union ptb_stride {
 	struct {
 		u32 step;
-		u16 stance; /* after it */
 		u8 size;
 		u8 count;
+		u16 stance; /* after it */
 	};
 	u64 word;
 };
@@ -61,17 +63,19 @@ struct ptb_window {
 };
 
 #define PTB_WINDOW_WAYS 2
+#define PTB_BUCKET_SIZE (PTB_WINDOW_WAYS * sizeof(struct ptb_window))
+/* Neither a window's key, nor that of an empty entry. */
+#define PTB_NO_KEY 2
 
 struct ptb_scout {
 	const u8 *in;
-	const u8 *limit; /* up to here, neither its piece nor the room for its trail can end */
 	struct ptb_window *window; /* where the next one would be */
 	u64 key;
-	union ptb_stride *trail;
-	union ptb_stride *trail_end;
-	const u8 *end; /* of its piece */
+	union ptb_stride *trail;     /* in a round, where the stride of its first turn would be */
+	union ptb_stride *trail_end; /* beyond it there is room for a round and one stride more */
+	const u8 *end;		     /* of its piece */
 	long number;
-};
+} __attribute__((__aligned__(64)));
 
 struct ptb_scouts {
 	/* What they have learned.  It is taken from the runs' room, and goes with the runs. */
@@ -79,7 +83,7 @@ struct ptb_scouts {
 	struct ptb_stance *stances;
 	u16 *stance_table;
 	union ptb_stride *strides; /* for the trails */
-	u32 window_mask;
+	size_t window_mask;	   /* for a bucket's offset in bytes */
 	u32 nr_stances;
 	u32 max_stances;
 	u32 trail_size;
@@ -99,7 +103,7 @@ struct ptb_scouts {
 	struct ptb_trail {
 		const u8 *in;
 		const union ptb_stride *next; /* starts at @in, in the stance of the one before */
-		const union ptb_stride *end;
+		const union ptb_stride *end;  /* a guess of size 0, so that following stops there */
 	} trails[PTB_SCOUTS];
 	unsigned int nr_done;	/* trails that the decoder has left behind */
 	unsigned int nr_misses; /* times in a row that its stance was not the scout's */

@@ -38,9 +38,9 @@ static bool take_room(struct ptb_scouts *scouts, struct ptb_cache *cache)
 {
 	size_t nr_buckets = ptb_at_most((cache->home_mask + 1) / 4, 2 * MAX_STANCES), size;
 
-	scouts->window_mask = nr_buckets - 1;
+	scouts->window_mask = (nr_buckets - 1) * PTB_BUCKET_SIZE;
 	scouts->max_stances = nr_buckets / 2;
-	scouts->trail_size = scouts->max_stances / 8;
+	scouts->trail_size = scouts->max_stances / 8 + PTB_ROUND + 1;
 	size = nr_buckets * PTB_WINDOW_WAYS * sizeof(*scouts->windows) +
 	       scouts->max_stances *
 		       (2 * sizeof(*scouts->stance_table) + sizeof(*scouts->stances)) +
@@ -113,10 +113,10 @@ static void send(struct ptb_flow *flow)
 		scouts->trails[number] = (struct ptb_trail){ in, trail + 1, NULL };
 		scouts->out[number] = (struct ptb_scout){
 			.in = in,
-			.limit = in,
 			.window = scouts->windows,
+			.key = PTB_NO_KEY,
 			.trail = trail + 1,
-			.trail_end = trail + scouts->trail_size,
+			.trail_end = trail + scouts->trail_size - PTB_ROUND - 1,
 			.end = next_psb(flow, in + size, end),
 			.number = number,
 		};
@@ -183,26 +183,29 @@ static void enter_stance(const struct ptb_scouts *scouts, struct cursor *cursor,
 static noinline void take_strides(struct ptb_flow *flow, struct cursor *saved,
 				  struct ptb_trail *trail)
 {
-	const union ptb_stride *next = trail->next, *end = trail->end;
+	const union ptb_stride *next = trail->next;
 	struct cursor cursor = *saved;
 
 	do {
 		size_t count = next->count, nr_records = count & PTB_STRIDE_RECORDS;
 
-		if (unlikely(count & PTB_STRIDE_GUESS))
-			break;
 		*(u32 *)cursor.out = next->step;
 		cursor.out += !!nr_records * sizeof(u32);
 		cursor.room -= nr_records;
 		cursor.in += next->size;
-		if (count & PTB_STRIDE_MTC) {
-			ptb_time_mtc(&flow->time, cursor.in[-1]);
-			ptb_read_clock(flow);
-			stamp_time(flow, &cursor, true);
-		} else if (unlikely(count & PTB_STRIDE_UNWIND)) {
-			cursor.stack -= cursor.stack != flow->returns;
+		if (unlikely(count != nr_records)) {
+			if (unlikely(count & PTB_STRIDE_GUESS))
+				break;
+			if (likely(count & PTB_STRIDE_MTC)) {
+				ptb_time_mtc(&flow->time, cursor.in[-1]);
+				ptb_read_clock(flow);
+				stamp_time(flow, &cursor, true);
+			} else {
+				cursor.stack -= cursor.stack != flow->returns;
+			}
 		}
-	} while (++next != end && cursor.room > 0);
+		next++;
+	} while (cursor.room > 0);
 	trail->next = next;
 	trail->in = cursor.in;
 	*saved = cursor;

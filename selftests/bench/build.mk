@@ -35,6 +35,12 @@ build/bench/baseline.o: selftests/bench/baseline.c selftests/bench/baseline.h
 		$(KERNEL_CODEGEN) -r -nostdlib -no-pie -o $@ $< build/bench/baseline/kmod/decode/*.c
 	objcopy --wildcard --localize-symbol 'ptb_*' $@
 
+# And that release's ptctl.
+build/bench/release/tools/ptctl/ptctl:
+	rm -rf build/bench/release && mkdir -p build/bench/release
+	git archive $(BASELINE) | tar -xC build/bench/release
+	$(MAKE) -C build/bench/release tools
+
 # Its own objects come before libptb's, and so take their place.
 build/bench/decoder: $(patsubst %.c,build/bench/obj/%.o,$(wildcard kmod/decode/*.c)) \
 		build/obj/selftests/bench/decoder.o build/obj/selftests/decode/case.o \
@@ -43,7 +49,7 @@ build/bench/decoder: $(patsubst %.c,build/bench/obj/%.o,$(wildcard kmod/decode/*
 
 .PHONY: bench bench-programs
 
-bench-programs: tools build/bench/decoder
+bench-programs: tools build/bench/decoder $(if $(BASELINE),build/bench/release/tools/ptctl/ptctl)
 
 # The packages have to be there before anything is compiled, hence a second make.
 bench:

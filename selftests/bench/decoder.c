@@ -3,15 +3,20 @@
  * decoder [-n ROUNDS] [-q] CASE...: our decoder beside libipt's block decoder.
  *
  * Ours runs as in the module: the same code generation, budget and ring.
- * Each round times one pass of each from empty caches, and one of our first release.
+ * Each round times one pass of each from empty caches, one of our first release,
+ * and the traced program on its own.
  * -q leaves libipt out.
  */
 #include <err.h>
+#include <fcntl.h>
 #include <intel-pt.h>
 #include <libgen.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,6 +42,7 @@ enum measure {
 	COUNTS_WARM,
 	BASELINE,
 	LIBIPT,
+	NATIVE,
 	NR_MEASURES
 };
 
@@ -183,6 +189,28 @@ static double time_libipt(const struct trace_case *c)
 	return seconds;
 }
 
+/* The CPU time of the case's program when it is not traced; 0 if this machine does not have it. */
+static double time_native(const struct trace_case *c, const char *folder)
+{
+	char *argv[] = { "sh", "-c", c->command, NULL };
+	posix_spawn_file_actions_t actions;
+	struct rusage usage;
+	int status = -1;
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addchdir_np(&actions, folder);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	if (c->command && !posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ))
+		wait4(pid, &status, 0, &usage);
+	posix_spawn_file_actions_destroy(&actions);
+	if (status)
+		return 0;
+	return usage.ru_utime.tv_sec + usage.ru_stime.tv_sec +
+	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
 struct outcome {
 	struct ptb_flow_stats once;
 	struct ptb_flow_stats scaled;
@@ -259,6 +287,7 @@ static void measure(char *folder, int rounds, bool with_libipt)
 		if (baseline_decode)
 			outcome.seconds[BASELINE][round] = time_baseline(c, outcome.once.branches);
 		time_counts(c, &outcome, round);
+		outcome.seconds[NATIVE][round] = time_native(c, folder);
 		if (with_libipt)
 			outcome.seconds[LIBIPT][round] = time_libipt(c);
 	}
@@ -277,7 +306,7 @@ static void measure(char *folder, int rounds, bool with_libipt)
 	print_ratio(millions, median(outcome.seconds[RECORDS], rounds), 7, 0);
 	print_ratio(median(outcome.seconds[BASELINE], rounds), cold, 7, 2);
 	print_ratio(libipt, cold, 7, 1);
-	print_ratio(cold * 1e3, c->native_ms, 7, 2);
+	print_ratio(cold, median(outcome.seconds[NATIVE], rounds), 7, 2);
 	print_ratio(outcome.bytes, outcome.once.branches, 7, 2);
 	print_ratio(outcome.once.cache_bytes, 1 << 20, 6, 1);
 	print_ratio(outcome.seconds[SCALED][0], first, 6, 1);

@@ -18,7 +18,7 @@ add() {
 		cases+=("$CORPUS/workloads/$name")
 		return
 	fi
-	if [ ! -f "$recorded/$name/case.txt" ]; then
+	if ! grep -qs '^command ' "$recorded/$name/case.txt"; then
 		echo "recording $name" >&2
 		"$here/record.py" "$recorded/$name" "$@"
 	fi
@@ -40,4 +40,6 @@ for name in xdc-qemu xdc-mruby; do
 	[ ! -d "${CORPUS:-}/hardware/$name" ] || cases+=("$CORPUS/hardware/$name")
 done
 
-exec "$root/build/bench/decoder" "$@" "${cases[@]}"
+"$root/build/bench/decoder" "$@" "${cases[@]}"
+echo
+"$here/command.py" "${cases[@]}"

@@ -4,14 +4,12 @@
 
 import os
 import pathlib
-import resource
-import statistics
+import shlex
 import struct
 import subprocess
 import sys
 
 PTVM = pathlib.Path(__file__).resolve().parents[2] / "tools/ptvm/ptvm"
-NATIVE_RUNS = 15
 MMAP2, AUXTRACE_INFO, AUXTRACE = 10, 70, 71
 PROT_EXEC = 4
 
@@ -39,16 +37,6 @@ def perf_records(data):
         position += size
 
 
-def native_ms(command):
-    def run():
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-    return 1000 * statistics.median(run() for _ in range(NATIVE_RUNS))
-
-
 def add_image(code, mmap):
     address, size, offset = struct.unpack_from("<QQQ", mmap, 8)
     path = mmap[64:].split(b"\0")[0].replace(b"[vdso]", b"vdso")
@@ -63,7 +51,7 @@ def add_image(code, mmap):
 def main(folder, *command):
     os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
-    lines = [f"native_cpu_ms {native_ms(command):.1f}", "mtc_freq 6"]
+    lines = [f"command {shlex.join(command)}", "mtc_freq 6"]
     subprocess.run([PTVM, "--no-module", "bash", "-c", IN_GUEST, "-", *command],
                    stdin=subprocess.DEVNULL, check=True)
 

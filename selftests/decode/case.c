@@ -69,8 +69,8 @@ static void set_value(struct trace_case *c, const char *key, char *text)
 		c->branches = number;
 	} else if (!strcmp(key, "errors")) {
 		c->errors = number;
-	} else if (!strcmp(key, "native_cpu_ms")) {
-		c->native_ms = strtod(text, NULL);
+	} else if (!strcmp(key, "command")) {
+		c->command = strdup(text);
 	}
 }
 
@@ -111,6 +111,7 @@ void case_free(struct trace_case *c)
 	for (size_t i = 0; i < c->code.nr_images; i++)
 		free((char *)c->images[i].path);
 	ptb_code_space_exit(&c->code);
+	free(c->command);
 	free(c->trace);
 	free(c);
 }

@@ -15,10 +15,10 @@ struct trace_case {
 	struct ptb_flow_config config;
 	struct ptb_flow_segment segment;
 	unsigned int family, model, stepping; /* 0 if unknown */
-	/* From case.txt; 0 where it does not say. */
+	/* From case.txt; 0 or NULL where it does not say. */
 	u64 branches;
 	u64 errors;
-	double native_ms;
+	char *command; /* that was traced: for a shell, in the case's folder */
 };
 
 /* Exits with a message if it cannot. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "decode/scout.h"
 #include "drive.h"
 #include "encode.h"
 
@@ -52,7 +53,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	put_packets(&trace, choices.flags & 1 ? "psb" : "start; pge 1000");
 	for (size_t i = code_size; i < size; i++)
 		put_bytes(&trace, data[i], 1);
-	for (int i = 0; i < 3 && choices.flags & 2; i++)
+	/* The fast path and the scouts keep clear of the input's end. */
+	for (int i = 0; i < PTB_SCOUT_MARGIN / 4 && choices.flags & 2; i++)
 		put_bytes(&trace, 0, 8);
 
 	subject = (struct subject){

@@ -51,6 +51,7 @@ static void decode(struct __test_metadata *_metadata, FIXTURE_DATA(hostile) * se
 	for (int paths = 0; paths < 2; paths++) {
 		free(self->items.list);
 		manner.paths = paths;
+		manner.scouts = paths;
 		self->items = drive(&subject, &manner);
 
 		EXPECT_LE(self->items.overrun, MAX_OVERRUN);
@@ -150,6 +151,32 @@ TEST_F_TIMEOUT(hostile, every_branch_to_new_code, TIMEOUT)
 	decode(_metadata, self);
 	EXPECT_EQ(1 + count, self->items.stats.branches);
 	EXPECT_GT(self->items.stats.cache_flushes, 10);
+}
+
+TEST_F_TIMEOUT(hostile, scouts_that_must_guess_after_every_branch, TIMEOUT)
+{
+	const size_t count = 2000, span = 4000;
+	u64 ip = BASE;
+
+	for (size_t i = 0; i < count; i++) {
+		u64 next = BASE + i * 7919 % (CODE_SIZE / span - 1) * span + i % 500;
+
+		if (i % 250 == 0) {
+			put_packets(&self->trace, "psb");
+			put_ip(&self->trace, PTB_OP_FUP, ip);
+			put_packets(&self->trace, "psbend");
+		}
+		/* An interrupt at the end of code that is new each time, and a TNT to halt at. */
+		put_ip(&self->trace, PTB_OP_FUP, ip + span - 600);
+		put_ip(&self->trace, PTB_OP_TIP, BASE + CODE_SIZE - 16);
+		put_packets(&self->trace, "tnt N");
+		put_ip(&self->trace, PTB_OP_TIP, next);
+		ip = next;
+	}
+	put_code(self->code, BASE, "5ffff0 jcc 400000; 5ffff6 jmp*");
+	decode(_metadata, self);
+	EXPECT_EQ(1 + 2 * count, self->items.stats.branches);
+	EXPECT_EQ(0, self->items.stats.errors);
 }
 
 TEST_F_TIMEOUT(hostile, megabytes_of_padding_and_of_rubbish, TIMEOUT)

@@ -14,7 +14,8 @@ struct tally {
 	uint64_t calls[LOOP_NOISY + 1];
 	uint64_t turns[LOOP_NOISY + 1];
 	uint64_t gaps;
-	uint64_t bytes;
+	uint64_t streamed; /* branches that came in chunks */
+	uint64_t nr_counts;
 };
 
 static void add(struct tally *tally, struct ptb_entry entry, uint64_t count)
@@ -37,11 +38,13 @@ static void add_frame(struct tally *tally, const struct ptb_frame *frame)
 	struct ptb_chunk_cursor cursor;
 	struct ptb_entry entry;
 
-	tally->bytes += frame->size;
-	for (size_t i = 0; frame->type == PTB_FRAME_COUNTS && i < ptb_counts_size(counts); i++)
+	for (size_t i = 0; frame->type == PTB_FRAME_COUNTS && i < ptb_counts_size(counts); i++) {
 		add(tally, ptb_count_entry(counts, &counts->counts[i]), counts->counts[i].count);
+		tally->nr_counts++;
+	}
 	if (frame->type != PTB_FRAME_CHUNK)
 		return;
+	tally->streamed += ((const struct ptb_chunk *)frame)->branches;
 	ptb_chunk_begin(&cursor, (const void *)frame, &entry);
 	while (ptb_chunk_next(&cursor, &entry))
 		add(tally, entry, 1);
@@ -84,8 +87,9 @@ TEST(counts_are_exact_and_no_stream)
 	EXPECT_EQ(1000000, tally.calls[LOOP_NOISY]);
 	EXPECT_EQ(999999, tally.turns[LOOP_NOISY]);
 	EXPECT_EQ(0, tally.gaps);
-	/* Records would take 24 bytes a round.  Edges at rare packets still come one by one. */
-	EXPECT_LT(tally.bytes, 8 * tally.calls[LOOP_NOISY]);
+	EXPECT_EQ(0, tally.streamed);
+	/* A round has three branches.  Edges at rare packets still come one by one. */
+	EXPECT_LT(tally.nr_counts, tally.calls[LOOP_NOISY] / 4);
 }
 
 TEST(kernel_code_is_counted_too)

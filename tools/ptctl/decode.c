@@ -22,7 +22,7 @@ static const char help[] =
 	"                          make a gap of what virtual machines ran, or take the\n"
 	"                          images for theirs too (default: as the trace begins)\n"
 	"  -j, --jobs=N            threads, up to 64 (default: one a CPU, up to 8)\n"
-	"      --cache-size=SIZE   for each thread, 256K to 1G (default 64M)\n" PROCESSOR_HELP "\n"
+	"      --cache-size=SIZE   for each thread, 256K to 1G (default 32M)\n" PROCESSOR_HELP "\n"
 	"Examples:\n"
 	"  ptctl decode --image code.bin:0:2000:401000 --cpu 6/85 -o run.ptb trace.pt\n"
 	"  ptctl decode --image ./app:1000:5000:401000 -o - trace.pt.zst | ptctl dump -\n";

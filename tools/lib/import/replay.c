@@ -272,19 +272,17 @@ static bool is_empty(const struct ptb_chunk *chunk)
 
 static int write_chunk(struct lane *lane, struct task *task)
 {
-	const struct ptb_chunk *events = events_of(lane);
 	struct replay *replay = lane->replay;
 	struct ptb_chunk *chunk = lane->chunk;
 
 	if (!task)
 		return ptb_fail_memory(replay->import->error);
-	if (!chunk->branches && is_empty(events))
+	if (!chunk->branches && is_empty(events_of(lane)))
 		return 0;
 	chunk->pid = task->pid;
 	chunk->tid = task->tid;
 	/* Each CPU has an idle thread of its own, and they all have id 0. */
 	chunk->sequence = task->tid > 0 ? task->sequence++ : 0;
-	replay->gaps += ptb_chunk_count_gaps(events);
 	return ptb_writer_add(replay->tasks.writer, &chunk->frame, replay->import->error);
 }
 
@@ -337,11 +335,16 @@ static int fill_chunk(struct lane *lane, struct ptb_flow_io *io, enum ptb_flow_s
 	return 0;
 }
 
+static u64 count_gaps(const struct ptb_flow_stats *stats)
+{
+	return stats->errors + stats->overflows + stats->guests;
+}
+
 static int decode(struct lane *lane)
 {
 	const struct queue *queue = lane->queue;
 	const struct piece *piece = &queue->pieces.at[lane->piece];
-	u64 errors = ptb_flow_stats(lane->flow)->errors;
+	const struct ptb_flow_stats *stats = ptb_flow_stats(lane->flow), before = *stats;
 	struct import *import = lane->import;
 	struct ptb_flow_io io = {
 		.in = piece->packets.data + lane->taken,
@@ -366,7 +369,8 @@ static int decode(struct lane *lane)
 	err = fill_chunk(lane, &io, &stop);
 	if (err)
 		return err;
-	if (ptb_flow_stats(lane->flow)->errors != errors)
+	lane->replay->gaps += count_gaps(stats) - count_gaps(&before);
+	if (stats->errors != before.errors)
 		count_missing(lane);
 
 	lane->replay->done += io.in - piece->packets.data - lane->taken;
@@ -392,6 +396,7 @@ static int write_loss(struct lane *lane, enum ptb_loss loss)
 
 	start_chunk(lane, 1);
 	lane->chunk->records[0] = ptb_event_record(PTB_EVENT_LOST, loss, 0);
+	lane->replay->gaps += ptb_chunk_count_gaps(lane->chunk);
 	return write_chunk(lane, ptb_tasks_thread(&lane->replay->tasks, queue->pid,
 						  shared ? PTB_NO_ID : queue->tid));
 }

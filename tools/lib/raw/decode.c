@@ -21,7 +21,7 @@
 #include "decode/record.h"
 #include "stream/writer.h"
 
-#define DEFAULT_CACHE (64 << 20)
+#define DEFAULT_CACHE (32 << 20)
 #define MAX_CACHE (1 << 30)
 /* Past this many, threads only wait for the one that writes. */
 #define DEFAULT_MAX_THREADS 8

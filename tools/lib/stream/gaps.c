@@ -4,16 +4,35 @@
 
 #include "decode/record.h"
 
+/* Records are first tested so many at a time, which the compiler does with vectors. */
+#define BATCH 32
+
+static inline bool may_be_gap(u32 record)
+{
+	return (PTB_RECORD_KIND(record) == PTB_EVENT) & PTB_EVENT_IS_GAP(PTB_RECORD_TYPE(record));
+}
+
+static bool batch_may_have_gap(const u64 *records)
+{
+	u32 found = 0;
+
+	for (size_t i = 0; i < BATCH; i++)
+		found |= may_be_gap(records[i]);
+	return found;
+}
+
 size_t ptb_chunk_count_gaps(const struct ptb_chunk *chunk)
 {
-	size_t count = ptb_chunk_records(chunk), gaps = 0;
+	size_t count = ptb_chunk_records(chunk), gaps = 0, i = 0;
 
-	for (size_t i = 0; count != chunk->branches && i < count; i++) {
+	if (count == chunk->branches)
+		return 0;
+	while (count - i >= BATCH && !batch_may_have_gap(chunk->records + i))
+		i += BATCH;
+	for (; i < count; i++) {
 		u64 record = chunk->records[i];
-		/* The rotation tests kind and type at once, so times cost no missed branch. */
-		u32 low = (record & 0x3ff) - (PTB_EVENT_OVERFLOW << 4 | PTB_EVENT);
 
-		if (unlikely(PTB_EVENT_IS_GAP(PTB_EVENT_OVERFLOW + (low >> 4 | low << 28))))
+		if (unlikely(may_be_gap(record)))
 			gaps += ptb_entry_counts_as_gap(&(struct ptb_entry){
 				.kind = PTB_EVENT,
 				.event = PTB_RECORD_TYPE(record),

@@ -49,7 +49,7 @@ struct ptb_decode_config {
 	size_t nr_images;
 	const struct ptb_decode_filter *filters;
 	size_t nr_filters;   /* at most PTB_MAX_RANGES */
-	size_t cache_size;   /* for each thread: 256 KiB to 1 GiB, default 64 MiB */
+	size_t cache_size;   /* for each thread: 256 KiB to 1 GiB, default 32 MiB */
 	uint32_t nr_threads; /* default: one for each CPU, up to 8.  The result is the same */
 
 	/* What recorded the trace, as in struct ptb_trace_config. */

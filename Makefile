@@ -48,6 +48,7 @@ help:
 	@echo 'make tools          libptb and ptctl alone'
 	@echo 'make demo           set up, then trace a program in a VM'
 	@echo 'make test           set up, then run the selftests'
+	@echo 'make fuzz           run all the fuzzers side by side, for FUZZ_MINUTES (30)'
 	@echo 'make bench          measure the decoder and the tools'
 	@echo 'make lint           checkpatch, clang-format, shellcheck, sparse, flake8, mypy and includes'
 	@echo 'make install        with PREFIX and DESTDIR; also install-dkms and uninstall'

@@ -98,6 +98,22 @@ test-native: test-setup
 	@$(MAKE) -s module
 	@$(RUN_TESTS) --native $(GUEST_TESTS)
 
+# Each is a program, and the start of the name of one case in it.
+FUZZ_CASES := decode/fuzz.sh: packets/fuzz.sh:no_bytes_break_the_packet \
+	packets/fuzz.sh:no_bytes_break_the_instruction stream/fuzz.sh: import/fuzz.py:perf_data \
+	import/fuzz.py:trace_json names/symbols.sh:fuzzed_files
+FUZZ_MINUTES ?= 30
+
+.PHONY: fuzz
+
+fuzz: test-setup
+	@for case in $(FUZZ_CASES); do \
+		ONLY=$${case#*:} FUZZ_SECONDS=$$((60 * $(FUZZ_MINUTES))) \
+		TEST_TIMEOUT=$$((60 * $(FUZZ_MINUTES) + 600)) PATH="$(CURDIR)/build/san:$$PATH" \
+			selftests/run --here selftests/$${case%:*} | tac | tac & \
+	done | tee build/fuzz.log
+	@awk -f selftests/count.awk build/fuzz.log
+
 .PHONY: lint lint-compile
 
 lint:

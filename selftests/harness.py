@@ -42,11 +42,12 @@ def same(found, expected):
 
 
 def main(names, set_up=None):
-    """Runs each test in a folder of its own.  Arguments choose tests by name."""
+    """Runs each test in a folder of its own.  Arguments choose by name, and $ONLY by its start."""
     sys.path.append(os.environ["KSELFTEST_DIR"] + "/kselftest")
     import ksft
 
-    tests = [name for name in names if name.startswith("test_") and name in (sys.argv[1:] or names)]
+    start = "test_" + os.environ.get("ONLY", "")
+    tests = [name for name in names if name.startswith(start) and name in (sys.argv[1:] or names)]
     with tempfile.TemporaryDirectory() as top:
         os.environ.pop("PERF_BUILDID_DIR", None)
         os.environ["HOME"] = top

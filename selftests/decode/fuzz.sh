@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# A short seeded run of the flow fuzzer.  For a long one: fuzz.sh -runs=-1 -max_total_time=1800
+# A short, seeded run of the flow fuzzer.
 set -u
 # shellcheck source=selftests/harness.sh
 . "$PTB_ROOT/selftests/harness.sh"
@@ -15,6 +15,6 @@ printf '"%s"\n' "$psb" "$psb"'\x3d\x00\x10\x02\x23' '\x02\x23' '\x02\xf3' '\x02\
 	'\x31\x00\x10' '\x21\x10\x10' '\x75\x02' '\xeb\x02' '\xe8\x03\x00\x00\x00' '\xff\xd0' \
 	'\xff\xe0' '\x0f\x05' '\x0f\x22\xd8' '\xf3\x0f\xae\xe0' >"$tmp/dictionary"
 
-run_case 'flow fuzzer' "$PTB_ROOT/build/selftests/decode/fuzz_flow" -seed=1 -runs=3000 -max_len=600 \
-	-len_control=0 -dict="$tmp/dictionary" -artifact_prefix="$PTB_ROOT/build/" "$@"
+run_case 'flow fuzzer' "$PTB_ROOT/selftests/fuzz" 3000 "$PTB_ROOT/build/selftests/decode/fuzz_flow" \
+	-max_len=600 -len_control=0 -dict="$tmp/dictionary"
 finish

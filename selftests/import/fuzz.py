@@ -1,12 +1,12 @@
 #!/usr/bin/python3 -B
 # SPDX-License-Identifier: GPL-2.0
-"""Short, seeded runs of the importer's fuzzer.  FUZZ_RUNS makes them longer."""
+"""Short, seeded runs of the importer's fuzzer."""
 import json
 import os
 import subprocess
 from struct import pack
 
-from common import BUILT, main, read, write
+from common import BUILT, ROOT, main, read, write
 from forge import (ENTRY, KERNEL, Perf, build_id, bundle, enable, kernel, program, psb, record,
                    text, tip, tsc, two_processes, visit)
 
@@ -15,8 +15,8 @@ def fuzz(seeds):
     for number, seed in enumerate(seeds):
         write(f"corpus/{number}", seed)
     # The largest allocation allowed is zstd's window.
-    result = subprocess.run([f"{BUILT}/fuzz_import", "-seed=1", "-max_len=4096", "-timeout=20",
-                             f"-runs={os.environ.get('FUZZ_RUNS', 3000)}", "-malloc_limit_mb=136",
+    result = subprocess.run([f"{ROOT}/selftests/fuzz", "3000", f"{BUILT}/fuzz_import",
+                             "-max_len=4096", "-timeout=20", "-malloc_limit_mb=136",
                              "-rss_limit_mb=1024", "corpus"], stderr=subprocess.PIPE)
     assert not result.returncode, result.stderr[-8000:].decode(errors="replace")
 

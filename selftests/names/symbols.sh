@@ -443,7 +443,7 @@ test_fuzzed_files()
 		gcc -x c -m32 -fPIC -shared -nostdlib -Wl,-z,noseparate-code -o seeds/library -
 	printf '1000 T _ZN1A3runEv\t[m]\n1000 10 _RNvC1a1b\n' >seeds/list
 	(cd seeds && "$built/progs/jit" dump a=0 b=1 '0>2')
-	"$built/fuzz_image" -seed=1 -runs=10000 -verbosity=0 seeds
+	"$PTB_ROOT/selftests/fuzz" 10000 "$built/fuzz_image" -verbosity=0 seeds
 }
 
 run_tests

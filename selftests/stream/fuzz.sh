@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# A short, seeded run of the recording reader's fuzzer.  FUZZ_RUNS makes it longer.
+# A short, seeded run of the recording reader's fuzzer.
 # shellcheck source=selftests/harness.sh
 . "$PTB_ROOT/selftests/harness.sh"
 
@@ -11,7 +11,7 @@ test_no_input_breaks_the_reader()
 {
 	mkdir corpus
 	"$built/seeds" corpus
-	"$built/fuzz_recording" -seed=1 -runs="${FUZZ_RUNS:-4000}" -max_len=2048 -timeout=10 \
+	"$PTB_ROOT/selftests/fuzz" 4000 "$built/fuzz_recording" -max_len=2048 -timeout=10 \
 		-malloc_limit_mb=136 -rss_limit_mb=1024 corpus
 }
 

@@ -113,6 +113,30 @@ static void run_machine(struct machine *machine, const struct sample *sample, bo
 	}
 }
 
+TEST(a_gap_is_counted_wherever_it_lies_in_a_chunk)
+{
+	static const enum ptb_event gaps[] = { PTB_EVENT_OVERFLOW, PTB_EVENT_ERROR,
+					       PTB_EVENT_LOST };
+	const unsigned int size = 100;
+
+	for (unsigned int place = 0; place <= size; place++) {
+		struct ptb_chunk *chunk = chunk_new(0, 1, 0, 0);
+
+		for (unsigned int i = 0; i < size; i++) {
+			if (i == place)
+				chunk_add(chunk,
+					  ptb_event_record(gaps[i % ARRAY_SIZE(gaps)], 0, 0));
+			else if (i % 5)
+				/* Its length lies where an event has its type. */
+				chunk_add(chunk,
+					  ptb_branch_record(PTB_JCC, PTB_EVENT_ERROR, 0x1000));
+			else
+				chunk_add(chunk, ptb_event_record(PTB_EVENT_TIME, 0, i));
+		}
+		EXPECT_EQ(place < size, ptb_chunk_count_gaps(chunk));
+	}
+}
+
 TEST(merged_in_time_and_thread_order)
 {
 	for (int seed = 1; seed <= 20; seed++) {

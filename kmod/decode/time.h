@@ -55,11 +55,11 @@ struct ptb_time {
 	bool steady;   /* nothing but MTCs since an MTC that was used: see ptb_time_mtc() */
 	bool skl168;
 	bool whole_period; /* @mtc_period has not been rounded */
-	u32 ctc;	/* the crystal clock at @base */
-	u32 ctc_at_cyc; /* and when cycles were last accounted for */
-	u64 base;	/* the TSC at the last MTC or TSC */
-	u64 fine;	/* what CYCs have added since */
-	u64 mtc_period; /* in TSC ticks */
+	u32 ctc;	   /* the crystal clock at @base */
+	u32 ctc_at_cyc;	   /* and when cycles were last accounted for */
+	u64 base;	   /* the TSC at the last MTC or TSC */
+	u64 fine;	   /* what CYCs have added since */
+	u64 mtc_period;	   /* in TSC ticks */
 	struct ptb_calibration calibration;
 	struct ptb_time_params params;
 };

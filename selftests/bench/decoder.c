@@ -192,7 +192,7 @@ static double time_libipt(const struct trace_case *c)
 /* The CPU time of the case's program when it is not traced; 0 if this machine does not have it. */
 static double time_native(const struct trace_case *c, const char *folder)
 {
-	char *argv[] = { "sh", "-c", c->command, NULL };
+	char *const argv[] = { "sh", "-c", c->command, NULL };
 	posix_spawn_file_actions_t actions;
 	struct rusage usage;
 	int status = -1;

@@ -39,8 +39,8 @@ void ptb_time_init(struct ptb_time *time, const struct ptb_time_params *params, 
 	if (!have_ratio(time))
 		return;
 	time->mtc_period = ctc_to_tsc(time, BIT(params->mtc_freq));
-	time->whole_period = time->mtc_period * params->cpuid_15_eax == (u64)params->cpuid_15_ebx
-										<< params->mtc_freq;
+	time->whole_period =
+		!(BIT_ULL(params->mtc_freq) * params->cpuid_15_ebx % params->cpuid_15_eax);
 }
 
 /* @tsc_ticks take as long as @cycles. */

@@ -48,9 +48,9 @@ struct job {
 	struct ptb_cutter cutter;
 	u64 next_ticket;
 
-	pthread_mutex_t turn_lock; /* to change the next four; the atomics may be read without */
+	pthread_mutex_t turn_lock; /* to change the next four; @failed may be read without */
 	pthread_cond_t turn_changed;
-	atomic_ullong turn;
+	u64 turn;
 	atomic_bool failed;
 	struct ptb_error failure; /* the first */
 

@@ -87,9 +87,10 @@ a_stop_that_no_range_made_is_a_gap()
 	in_guest guest_that_stops_unasked --quirks stray-stop
 }
 
+# Only one segment in four loses its start, so the calls have to last for many.
 guest_with_late_psbs()
 {
-	loses_to sync 100000
+	loses_to sync 1000000
 }
 
 packets_before_the_first_psb_are_a_gap()

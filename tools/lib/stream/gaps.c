@@ -3,21 +3,17 @@
 #include <ptb/chunk.h>
 
 #include "decode/record.h"
+#include "steps.h"
 
-/* Records are first tested so many at a time, which the compiler does with vectors. */
+/* Records are first tested so many at a time, by their low halves, which suits vectors. */
 #define BATCH 32
-
-static inline bool may_be_gap(u32 record)
-{
-	return (PTB_RECORD_KIND(record) == PTB_EVENT) & PTB_EVENT_IS_GAP(PTB_RECORD_TYPE(record));
-}
 
 static bool batch_may_have_gap(const u64 *records)
 {
 	u32 found = 0;
 
 	for (size_t i = 0; i < BATCH; i++)
-		found |= may_be_gap(records[i]);
+		found |= ptb_is_gap((u32)records[i]);
 	return found;
 }
 
@@ -32,7 +28,7 @@ size_t ptb_chunk_count_gaps(const struct ptb_chunk *chunk)
 	for (; i < count; i++) {
 		u64 record = chunk->records[i];
 
-		if (unlikely(may_be_gap(record)))
+		if (unlikely(ptb_is_gap(record)))
 			gaps += ptb_entry_counts_as_gap(&(struct ptb_entry){
 				.kind = PTB_EVENT,
 				.event = PTB_RECORD_TYPE(record),

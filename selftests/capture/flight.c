@@ -211,12 +211,22 @@ TEST(thread_reaches_a_function)
 	EXPECT_EQ(0, rounds(trace, 0, loop_builtin(2)));
 }
 
+/*
+ * The smallest buffer has room for four PMIs between two cuts.  If all are lost, tracing stops
+ * until the next tick, and the program may be over by then.  Sleeping cuts the trace at once.
+ */
+static void make_noise_and_go_on(long noisy_rounds)
+{
+	spin(LOOP_NOISY, noisy_rounds);
+	usleep(1000);
+	spin(1, 200);
+}
+
 static void outlast_the_buffer(void)
 {
 	pin(1);
 	spin(0, 100);
-	spin(LOOP_NOISY, 400000);
-	spin(1, 200);
+	make_noise_and_go_on(400000);
 }
 
 TEST(only_the_latest_is_kept)
@@ -270,8 +280,7 @@ static void go_on_after_a_snapshot(void)
 	fill_ring();
 	set_step(2);
 	await_step(3);
-	spin(LOOP_NOISY, SMALLEST);
-	spin(1, 200);
+	make_noise_and_go_on(SMALLEST);
 }
 
 TEST(an_unread_snapshot_stops_nothing)

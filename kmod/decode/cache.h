@@ -59,7 +59,6 @@ static __always_inline unsigned int ptb_key_to_tnt(unsigned int key)
 
 #define PTB_RUN_MAX_RECORDS 14
 #define PTB_RUN_MAX_PUSHES 4
-#define PTB_RUN_MAX_BLOCKS 24
 
 /* What stands at the end of a run. */
 enum ptb_run_exit {
@@ -275,16 +274,22 @@ static inline u64 ptb_run_start(const struct ptb_cached_run *run)
 	return (run->exit == PTB_EXIT_VARIANT ? run->end : run->place) & ~(u64)U16_MAX;
 }
 
-/* Gives the next run room for @count words, and returns its number, placed as in a step. */
-static inline u32 ptb_cache_add_run(struct ptb_cache *cache, size_t count)
+/* Gives the next run its @words, and returns its number, placed as in a step. */
+static inline u32 ptb_cache_add_run_at(struct ptb_cache *cache, const void *words)
 {
 	struct ptb_cached_run *run = &cache->runs[cache->nr_runs];
 
-	cache->words_start -= sizeof(struct ptb_run_words) + count * sizeof(u64);
-	run->words = cache->words_start;
+	run->words = ptb_cache_offset(cache, words);
 	__builtin_prefetch(run + 8, 1);
-	__builtin_prefetch(ptb_cache_at(cache, run->words - 256), 1);
 	return cache->nr_runs++ << PTB_STEP_SHIFT;
+}
+
+/* The same, with room for @count words. */
+static inline u32 ptb_cache_add_run(struct ptb_cache *cache, size_t count)
+{
+	cache->words_start -= sizeof(struct ptb_run_words) + count * sizeof(u64);
+	__builtin_prefetch(ptb_cache_at(cache, cache->words_start - 256), 1);
+	return ptb_cache_add_run_at(cache, ptb_cache_at(cache, cache->words_start));
 }
 
 static inline u64 ptb_block_last(const struct ptb_block *block)

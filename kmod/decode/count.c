@@ -149,11 +149,8 @@ static noinline void count_paths(struct ptb_flow *flow)
 	for (; next != end; next++) {
 		u64 counter;
 
-		if (unlikely(PTB_RECORD_KIND(*next) != PTB_STEP_PATH)) {
-			if (ptb_is_short_step(*next))
-				continue;
+		if (unlikely(PTB_RECORD_KIND(*next) != PTB_STEP_PATH))
 			break;
-		}
 		number = PTB_STEP_VALUE(*next);
 		counter = counters[number];
 		if (unlikely(!counter)) {
@@ -179,14 +176,15 @@ static void take_step(struct ptb_flow *flow, struct output *out)
 	struct ptb_step_reader *reading = &flow->counting.reading;
 	u32 step = *reading->next;
 
-	if (!ptb_is_short_step(step)) {
+	if (PTB_RECORD_KIND(step) != PTB_STEP_PATH) {
 		take_record(&reading->edges, ptb_load64(reading->next), out);
 		reading->next += 2;
 	} else if (!reading->edges.skipped) {
 		count_paths(flow);
-	} else if (PTB_RECORD_KIND(*reading->next++) == PTB_STEP_PATH) {
+	} else {
 		const struct ptb_cached_run *run = &flow->cache.runs[PTB_STEP_VALUE(step)];
 
+		reading->next++;
 		for (unsigned int i = 0; i < run->nr_records; i++)
 			take_record(&reading->edges, ptb_run_words(&flow->cache, run)->records[i],
 				    out);
@@ -274,6 +272,8 @@ static enum ptb_flow_stop make_steps(struct ptb_flow *flow, struct ptb_flow_io *
 	io->paths = true;
 	io->out = (u64 *)buffer;
 	io->out_end = (u64 *)(flow->dictionary.bytes + sizeof(flow->dictionary.bytes));
+	io->first_step = io->steps;
+	io->stamps = io->out_end;
 	io->chunk_time = ptb_flow_time(flow);
 	stop = ptb_flow_run(flow, io);
 

@@ -133,7 +133,7 @@ static __always_inline void push_returns(struct ptb_flow *flow, struct cursor *c
 }
 
 /* Takes back the last time if no branch has followed it. */
-static __always_inline void retract_time(struct ptb_flow *flow, struct cursor *cursor)
+static __always_inline void retract_time(struct ptb_flow *flow, struct cursor *cursor, bool paths)
 {
 	struct ptb_replay *replay = &flow->replay;
 
@@ -143,7 +143,19 @@ static __always_inline void retract_time(struct ptb_flow *flow, struct cursor *c
 	replay->nr_events -= replay->stamp_records;
 	replay->stamp_end = NULL;
 	cursor->room += replay->stamp_records;
-	cursor->out = replay->stamp_start;
+	if (paths)
+		flow->io.stamps += replay->stamp_records;
+	else
+		cursor->out -= replay->stamp_records * sizeof(u64);
+}
+
+/* Writes one stamp or two below @stamps, and returns the latest. */
+static __always_inline u64 *put_stamp(u64 *stamps, size_t index, u64 value)
+{
+	if (unlikely(!ptb_record_fits(value)))
+		*--stamps = value >> 48 << PTB_VALUE_SHIFT | PTB_STAMP_HIGH | index;
+	*--stamps = value << PTB_VALUE_SHIFT | index;
+	return stamps;
 }
 
 /* Writes the time if it has changed. */
@@ -151,21 +163,17 @@ static __always_inline void stamp_time(struct ptb_flow *flow, struct cursor *cur
 {
 	struct ptb_replay *replay = &flow->replay;
 	u64 now = flow->at.now, value = now - flow->io.chunk_time;
-	long records = 1;
+	long records = 1 + !ptb_record_fits(value);
 
 	if (unlikely(now == flow->shown.time))
 		return;
-	retract_time(flow, cursor);
-	replay->stamp_start = cursor->out;
-	replay->time_before_stamp = flow->shown.time;
-
-	if (paths && likely(value <= PTB_STEP_VALUE(U32_MAX))) {
-		*(u32 *)cursor->out = (now - flow->shown.time) << PTB_STEP_SHIFT | PTB_STEP_TIME;
-		cursor->out += sizeof(u32);
-	} else {
-		records += !ptb_record_fits(value);
+	retract_time(flow, cursor, paths);
+	if (paths)
+		flow->io.stamps =
+			put_stamp(flow->io.stamps, (u32 *)cursor->out - flow->io.first_step, value);
+	else
 		cursor->out = ptb_put_event(cursor->out, PTB_EVENT_TIME, 0, value);
-	}
+	replay->time_before_stamp = flow->shown.time;
 	flow->shown.time = now;
 	replay->stamp_end = cursor->out;
 	replay->stamp_records = records;

@@ -7,6 +7,20 @@ static_assert(PTB_WINDOW_MAX_RECORDS <= PTB_MAX_PATH_RECORDS, "readers would ref
 static_assert(PTB_WINDOW_MAX_RECORDS + 2 * PTB_COPY_BATCH <= PTB_FLOW_MIN_ROOM,
 	      "a path might not fit a frame");
 
+/* Completes a path chunk whose stamps end at @end, and leaves @io->out after it. */
+static void close_steps(const struct ptb_flow *flow, struct ptb_flow_io *io,
+			struct ptb_path_chunk *chunk, const u64 *end)
+{
+	if ((io->steps - chunk->steps) % 2)
+		*io->steps++ = PTB_STEP_PAD;
+	chunk->dictionary = flow->config.dictionary;
+	chunk->generation = flow->cache.generation;
+	chunk->nr_stamps = end - io->stamps;
+	chunk->reserved = 0;
+	memmove(io->out, io->stamps, chunk->nr_stamps * sizeof(u64));
+	io->out += chunk->nr_stamps;
+}
+
 static enum ptb_flow_stop fill_chunk(struct ptb_flow *flow, struct ptb_flow_io *io,
 				     struct ptb_chunk *chunk, size_t room)
 {
@@ -18,6 +32,8 @@ static enum ptb_flow_stop fill_chunk(struct ptb_flow *flow, struct ptb_flow_io *
 	io->paths &= !flow->config.kinds;
 	io->out = io->paths ? (void *)compact->steps : chunk->records;
 	io->out_end = (void *)chunk + room;
+	io->first_step = compact->steps;
+	io->stamps = io->out_end;
 	nr_records = io->out_end - io->out;
 	chunk->address = ptb_flow_position(flow);
 	stop = ptb_flow_run(flow, io);
@@ -25,11 +41,8 @@ static enum ptb_flow_stop fill_chunk(struct ptb_flow *flow, struct ptb_flow_io *
 
 	chunk->branches = flow->stats.branches - branches;
 	if (io->paths) {
-		compact->dictionary = flow->config.dictionary;
 		compact->nr_records = nr_records;
-		compact->generation = flow->cache.generation;
-		if ((io->steps - compact->steps) % 2)
-			*io->steps++ = PTB_STEP_PAD;
+		close_steps(flow, io, compact, (void *)chunk + room);
 	}
 	chunk->frame = (struct ptb_frame){
 		.size = nr_records ? (void *)io->out - (void *)chunk : 0,
@@ -69,6 +82,8 @@ static size_t tell_paths(struct ptb_flow *flow, struct ptb_paths *frame, size_t 
 	frame->generation = cache->generation;
 	frame->first = first;
 	frame->reserved = 0;
+	if (number == cache->nr_runs)
+		flow->scouts.nr_untold = 0;
 	flow->dictionary.nr_told = number;
 	flow->dictionary.generation = cache->generation;
 	return frame->frame.size;

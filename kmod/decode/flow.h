@@ -83,9 +83,11 @@ struct ptb_flow_io {
 		u64 *out;
 		u32 *steps;
 	};
-	u64 *out_end;	/* all up to here may be written over */
-	u64 chunk_time; /* what PTB_EVENT_TIME counts from: ptb_flow_time() as the chunk began */
-	u64 deadline;	/* if not 0, use no more packets once ptb_flow_time() has got there */
+	u64 *out_end;	 /* all up to here may be written over */
+	u32 *first_step; /* with @paths, what the stamps' indexes count from */
+	u64 *stamps;	 /* likewise, the latest; they come down from where @out_end was at first */
+	u64 chunk_time;	 /* what PTB_EVENT_TIME counts from: ptb_flow_time() as the chunk began */
+	u64 deadline;	 /* if not 0, use no more packets once ptb_flow_time() has got there */
 	/*
 	 * Work allowed, in units of roughly a nanosecond whatever the trace and the code.
 	 * At worst a run does twice as much, and one step more.

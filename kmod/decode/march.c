@@ -21,22 +21,34 @@ static __always_inline u64 key_at(const u8 *in)
 	return bytes | (zeros ^ -zeros);
 }
 
-/* After @stride, whose stance is in its top bits. */
-static __always_inline struct ptb_window *bucket_of(struct ptb_window *windows, size_t mask,
-						    u64 key, union ptb_stride stride)
+/* The table of windows, in a form that stays in registers. */
+struct table {
+	struct ptb_window *windows;
+	size_t mask;
+	unsigned int shift;
+};
+
+static __always_inline struct table table_of(const struct ptb_scouts *scouts)
+{
+	return (struct table){ scouts->windows, scouts->window_mask, scouts->hash_shift };
+}
+
+/* After @stride.  Its stance is in its top bits, and the next few are 0: those pick the way. */
+static __always_inline struct ptb_window *home_of(struct table table, u64 key,
+						  union ptb_stride stride)
 {
 	u64 hash = key * PTB_GOLDEN_RATIO ^ stride.word;
 
-	return (void *)windows + (hash / (BIT_ULL(48) / PTB_BUCKET_SIZE) & mask);
+	return (void *)table.windows + (hash >> table.shift & table.mask);
 }
 
 /* Moves on by @size bytes, and fetches the next window while the other scouts have their turns. */
-static __always_inline void advance(struct ptb_window *windows, size_t mask,
-				    struct ptb_scout *scout, union ptb_stride stride, size_t size)
+static __always_inline void advance(struct table table, struct ptb_scout *scout,
+				    union ptb_stride stride, size_t size)
 {
 	const u8 *in = scout->in + size;
 	u64 key = key_at(in);
-	struct ptb_window *window = bucket_of(windows, mask, key, stride);
+	struct ptb_window *window = home_of(table, key, stride);
 
 	__builtin_prefetch(window);
 	scout->in = in;
@@ -48,7 +60,7 @@ static void take_stride(struct ptb_scouts *scouts, struct ptb_scout *scout, unio
 			size_t size)
 {
 	scout->trail++->word = stride.word;
-	advance(scouts->windows, scouts->window_mask, scout, stride, size);
+	advance(table_of(scouts), scout, stride, size);
 }
 
 /* The decoder's state as a scout guesses it. */
@@ -65,7 +77,7 @@ static void guess_calls(struct ptb_flow *flow, struct guess *guess, u64 target)
 {
 	u64 ip = PTB_RECORD_VALUE(guess->place) + PTB_RECORD_LENGTH(guess->place);
 
-	for (int i = 0; guess->is_on && i < PTB_RUN_MAX_BLOCKS; i++) {
+	for (int i = 0; guess->is_on && i < PTB_DRAFT_MAX_BLOCKS; i++) {
 		const struct ptb_block *block =
 			ptb_cache_needs_flush(&flow->cache) ? NULL : ptb_block_get(flow, ip);
 
@@ -136,7 +148,7 @@ static bool take_guess(struct ptb_flow *flow, struct ptb_scout *scout, u16 numbe
 	const struct ptb_stance *stance = &scouts->stances[number];
 	struct guess guess = { stance->place, sign_extend64((u64)stance->zone << 16, 47),
 			       stance->caller, number, false };
-	union ptb_stride stride = { .count = PTB_STRIDE_GUESS };
+	union ptb_stride stride = { .count = PTB_STRIDE_ODD };
 
 	scouts->credit -= PTB_COST_GUESS;
 	stride.step = guess_onward(flow, scout, &guess);
@@ -148,39 +160,61 @@ static bool take_guess(struct ptb_flow *flow, struct ptb_scout *scout, u16 numbe
 	return true;
 }
 
-/* The window that is found or made goes first in its bucket. */
-static bool take_window(struct ptb_flow *flow, struct ptb_scout *scout, u16 stance)
+/* Returns how many bytes the window at @in has, and may give it another *@key. */
+static size_t measure_window(const u8 *in, u64 *key)
 {
-	size_t size = 0,
-	       tip_size = is_tip(*scout->in) ? ptb_ipc_size(*scout->in >> PTB_OP_IPC_SHIFT) : 0;
-	struct ptb_scouts *scouts = &flow->scouts;
-	struct ptb_window *bucket, found = { .key = scout->key };
+	size_t size = 0, tip_size = is_tip(*in) ? ptb_ipc_size(*in >> PTB_OP_IPC_SHIFT) : 0;
 
-	while (size < WINDOW_SIZE && scout->in[size++] != PTB_OP_MTC)
+	while (size < WINDOW_SIZE && in[size++] != PTB_OP_MTC)
 		continue;
 	/* An address that has such a byte gets a key of its own: one whose last byte is 0. */
 	if (size <= tip_size && tip_size < WINDOW_SIZE - 1) {
 		size = 1 + tip_size;
-		found.key =
-			(ptb_load64(scout->in) ^ EACH_BYTE(PTB_OP_MTC)) & (BIT_ULL(8 * size) - 1);
+		*key = (ptb_load64(in) ^ EACH_BYTE(PTB_OP_MTC)) & (BIT_ULL(8 * size) - 1);
 	}
+	return size;
+}
 
-	bucket = bucket_of(scouts->windows, scouts->window_mask, found.key, scout->trail[-1]);
-	if (bucket[0].key != found.key) {
-		if (bucket[1].key == found.key) {
-			found = bucket[1];
-		} else {
-			found.stride = ptb_window_learn(flow, stance, scout->in, size);
-			scouts->credit -= PTB_COST_LEARNING;
-			flow->io.budget -= PTB_COST_LEARNING;
-		}
-		/* Without budget no run is made, so that is no reason to give up. */
+/* The entry of @home's bucket that has @key; else a free one; else one that is not @home. */
+static struct ptb_window *search_bucket(struct ptb_scouts *scouts, struct ptb_window *home, u64 key)
+{
+	struct ptb_window *victim = NULL;
+	size_t index = home - scouts->windows;
+
+	for (size_t way = 0; way < scouts->nr_ways; way++) {
+		struct ptb_window *window = &scouts->windows[index ^ way];
+
+		if (window->key == key)
+			return window;
+		if (!victim && !window->key)
+			victim = window;
+	}
+	return victim ?:
+			&scouts->windows[index ^ (1 + scouts->nr_evicted++ % (scouts->nr_ways - 1))];
+}
+
+/* The window that is found or made takes its home, where the next lookup finds it. */
+static bool take_window(struct ptb_flow *flow, struct ptb_scout *scout, u16 stance)
+{
+	struct ptb_scouts *scouts = &flow->scouts;
+	struct ptb_window *home, *entry, found = { .key = scout->key };
+	size_t size = measure_window(scout->in, &found.key);
+
+	home = home_of(table_of(scouts), found.key, scout->trail[-1]);
+	entry = search_bucket(scouts, home, found.key);
+	if (entry->key == found.key) {
+		found = *entry;
+	} else {
+		found.stride = ptb_window_learn(flow, stance, scout->in, size);
+		scouts->credit -= PTB_COST_LEARNING;
+		flow->io.budget -= PTB_COST_LEARNING;
+		/* Without budget no block is read, so that is no reason to give up. */
 		if (!found.stride.size)
 			return flow->io.budget <= 0;
-		bucket[1] = bucket[0];
-		bucket[0] = found;
 	}
-	take_stride(scouts, scout, bucket->stride, bucket->stride.size);
+	*entry = *home;
+	*home = found;
+	take_stride(scouts, scout, found.stride, found.stride.size);
 	return true;
 }
 
@@ -207,7 +241,7 @@ static void call_home(struct ptb_scouts *scouts, struct ptb_scout *scout)
 {
 	struct ptb_trail *trail = &scouts->trails[scout->number];
 
-	*scout->trail = (union ptb_stride){ .count = PTB_STRIDE_GUESS };
+	*scout->trail = (union ptb_stride){ .count = PTB_STRIDE_ODD };
 	trail->end = scout->trail;
 	scouts->credit -= (trail->end - trail->next) * PTB_COST_STRIDE;
 	*scout = scouts->out[--scouts->nr_out];
@@ -231,17 +265,18 @@ static noinline void march_round(struct ptb_flow *flow)
 {
 	struct ptb_scouts *scouts = &flow->scouts;
 	struct ptb_scout *scout, *end = scouts->out + scouts->nr_out;
-	struct ptb_window *windows = scouts->windows;
-	size_t mask = scouts->window_mask;
+	struct table table = table_of(scouts);
 
 	for (size_t turn = 0; turn < PTB_ROUND; turn++) {
 		for (scout = scouts->out; scout != end;) {
 			const struct ptb_window *window = scout->window;
-			union ptb_stride stride = { .word = window->stride.word };
 
 			if (likely(window->key == scout->key)) {
-				advance(windows, mask, scout, stride, window->stride.size);
-				scout++->trail[turn].word = stride.word;
+				union ptb_stride stride = { .word = window->stride.word };
+				size_t size = window->stride.size;
+
+				scout->trail[turn].word = stride.word;
+				advance(table, scout++, stride, size);
 			} else {
 				scout = take_slow_turn(flow, scout, turn);
 				end = scouts->out + scouts->nr_out;

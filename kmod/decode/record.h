@@ -36,7 +36,13 @@ static inline u64 ptb_cause_record(u64 record)
 /* Whether a step is one word, and not the first half of a record. */
 static inline bool ptb_is_short_step(u32 step)
 {
-	return PTB_RECORD_KIND(step) - PTB_STEP_PAD <= PTB_STEP_PATH - PTB_STEP_PAD;
+	return PTB_RECORD_KIND(step) == PTB_STEP_PATH || PTB_RECORD_KIND(step) == PTB_STEP_PAD;
+}
+
+/* Where the steps end and the stamps begin. */
+static inline const u32 *ptb_steps_end(const struct ptb_path_chunk *chunk)
+{
+	return (const void *)chunk + chunk->frame.size - chunk->nr_stamps * sizeof(u64);
 }
 
 /* These write one record or two, and return where the next goes.  Among steps, it is unaligned. */

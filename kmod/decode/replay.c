@@ -16,8 +16,8 @@
  */
 #include "cursor.h"
 
-/* Between two tests we read a TNT and a TIP, or one other packet, a word at a time. */
-#define IN_MARGIN 16
+/* Between two tests we read a TNT, padding and a TIP, or one other packet, a word at a time. */
+#define IN_MARGIN 24
 
 #define OP_LONG_TNT 0xa302
 #define LONG_TNT_SIZE 8
@@ -124,6 +124,15 @@ static __always_inline void pass_time(struct ptb_flow *flow, struct cursor *curs
 		flow->replay.in_limit = cursor->in;
 }
 
+/* Real CPUs pad a TNT that a TIP does not fit after, and one run should still take both. */
+static __always_inline u8 pass_padding(struct ptb_flow *flow, struct cursor *cursor)
+{
+	flow->replay.padded_tnt = cursor->in - 1;
+	cursor->in += ptb_count_pads(cursor->in);
+	flow->replay.padding_end = cursor->in;
+	return *cursor->in;
+}
+
 /*
  * Most of the decoder's time is spent here.  It works on a copy of the cursor and
  * calls nothing, so that the cursor stays in registers.
@@ -154,6 +163,8 @@ static __always_inline enum outcome inner_loop(struct ptb_flow *flow, struct cur
 		if (likely(ptb_op_is_short_tnt(op))) {
 			cursor.key = op;
 			op = *++cursor.in;
+			if (op == PTB_OP_PAD)
+				op = pass_padding(flow, &cursor);
 		} else if (likely(is_tip(op))) {
 			cursor.key = PTB_KEY_NO_BITS;
 		} else if (op == PTB_OP_PAD) {
@@ -449,6 +460,7 @@ void ptb_load_cursor(struct ptb_flow *flow, struct cursor *cursor, long room)
 {
 	flow->replay.nr_events = 0;
 	flow->replay.stamp_end = NULL;
+	flow->replay.padding_end = NULL;
 	flow->replay.next_detour = flow->detours;
 
 	cursor->in = flow->io.in;
@@ -466,7 +478,7 @@ void ptb_store_cursor(struct ptb_flow *flow, struct cursor *cursor, long room)
 	struct ptb_flow_io *io = &flow->io;
 	long bytes = cursor->in - io->in, records;
 
-	retract_time(flow, cursor);
+	retract_time(flow, cursor, io->paths);
 	records = room - cursor->room;
 	flow->stats.branches += records - flow->replay.nr_events;
 	io->in += bytes;
@@ -478,7 +490,10 @@ void ptb_store_cursor(struct ptb_flow *flow, struct cursor *cursor, long room)
 	 * packet was a TNT, and if that is full, in either size, its very last bit is set.
 	 */
 	if (bytes)
-		flow->at.tnt_was_full = io->in[-1] >> 7;
+		flow->at.tnt_was_full =
+			*(io->in == flow->replay.padding_end ? flow->replay.padded_tnt :
+							       io->in - 1) >>
+			7;
 	flow->shown.position = PTB_RECORD_VALUE(cursor->place);
 	flow->at.ip = flow->shown.position + PTB_RECORD_LENGTH(cursor->place);
 	flow->at.last_ip = PTB_RECORD_VALUE(cursor->last_ip);

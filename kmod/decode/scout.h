@@ -11,8 +11,9 @@
  * follows a trail only from where it has the scout's stance, and only up to the next
  * guess.  So a scout that goes wrong wastes time, and nothing else.
  *
- *   trail.c	sends the scouts while that pays, and follows their trails
+ *   scouts.c	sends them while that pays
  *   march.c	makes the trails
+ *   trail.c	follows those
  *   window.c	works out windows and stances
  */
 #ifndef PTB_DECODE_SCOUT_H
@@ -22,6 +23,7 @@
 
 #define PTB_SCOUTS 8
 #define PTB_WINDOW_MAX_RECORDS 28
+#define PTB_MTC_RECORDS 2 /* that an MTC may give: a time, and its PTB_EVENT_HIGH */
 /* Limits are tested between rounds, of so many turns for each scout. */
 #define PTB_ROUND 32
 /* A scout reads no further beyond its piece's end: a stride is a window and an MTC's payload. */
@@ -39,31 +41,33 @@ struct ptb_stance {
 	u16 depth;
 };
 
-/* In a stride's count, above the number of its records. */
+/* A stride's count has the records that it may give, its MTC's too, and three flags. */
 #define PTB_STRIDE_RECORDS 0x1f
-#define PTB_STRIDE_MTC 0x20    /* its last packet is one */
-#define PTB_STRIDE_UNWIND 0x40 /* it returns from a call that is older than its stance's stack */
-#define PTB_STRIDE_GUESS 0x80  /* it has no path; @step is its size, and @size is 0 */
+#define PTB_STRIDE_PATH 0x20 /* it has one */
+#define PTB_STRIDE_MTC 0x40  /* its last packet is one */
+/*
+ * With a size, it ends with a return from a call that is older than its stance's stack.
+ * Without, it is a guess: it has no path, and @step is its size.
+ */
+#define PTB_STRIDE_ODD 0x80
 
 /* What a scout makes of some whole packets. */
 union ptb_stride {
 	struct {
 		u32 step;
-		u8 size;
 		u8 count;
+		u8 size;
 		u16 stance; /* after it */
 	};
 	u64 word;
 };
 
-/* Filed under its key's hash plus its stance, so the stance need not be compared. */
+/* The stance picks the bucket, together with the key's hash, so it need not be compared. */
 struct ptb_window {
 	u64 key;
 	union ptb_stride stride;
 };
 
-#define PTB_WINDOW_WAYS 2
-#define PTB_BUCKET_SIZE (PTB_WINDOW_WAYS * sizeof(struct ptb_window))
 /* Neither a window's key, nor that of an empty entry. */
 #define PTB_NO_KEY 2
 
@@ -83,7 +87,13 @@ struct ptb_scouts {
 	struct ptb_stance *stances;
 	u16 *stance_table;
 	union ptb_stride *strides; /* for the trails */
-	size_t window_mask;	   /* for a bucket's offset in bytes */
+	u64 *untold;		   /* the records of windows' paths, until they are told */
+	size_t window_mask;	   /* for an entry's offset in bytes */
+	u32 hash_shift;
+	u32 nr_ways; /* entries in a bucket */
+	u32 nr_evicted;
+	u32 nr_untold;
+	u32 max_untold;
 	u32 nr_stances;
 	u32 max_stances;
 	u32 trail_size;

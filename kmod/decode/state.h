@@ -10,8 +10,9 @@
  *   walk.c	goes to the goal, a block at a time
  *   replay.c	the fast path: does the work of those two for the common packets, from runs
  *   run.c	makes runs
+ *   draft.c	follows the blocks, for a run or a window
  *   variant.c	makes the paths for a run's other targets
- *   trail.c	goes faster still, where scouts have been: see scout.h
+ *   scouts.c	goes faster still, through code that repeats itself: see scout.h
  *   block.c	makes blocks
  *   emit.c	writes records
  *   kinds.c	takes unwanted records out again
@@ -49,6 +50,7 @@
 #define PTB_RETURN_DEPTH 64   /* as in the CPU */
 #define PTB_RETURN_SLOTS 1024 /* more, so that the oldest can be dropped many at a time */
 #define PTB_MAX_NOTES 4
+#define PTB_DRAFT_MAX_BLOCKS 24
 #define PTB_NO_TNT 1 /* a stop bit alone */
 #define PTB_LONG_TNT_BITS 47
 
@@ -119,16 +121,25 @@ struct ptb_detour {
 	u64 record;
 };
 
+/* An MTC on a scout's trail, by where the steps and the input are after it. */
+struct ptb_trail_mtc {
+	void *out;
+	const u8 *in;
+};
+
+#define PTB_MAX_TRAIL_MTCS 1024
+
 /* What the fast path uses often, but has no registers for. */
 struct ptb_replay {
 	const u8 *in_limit;
+	const u8 *padded_tnt; /* the latest that padding was taken with */
+	const u8 *padding_end;
 	long nr_events; /* records that it has written and that are no branches */
 	/*
 	 * A time is worth a record only if a branch follows.  It is written at once,
 	 * and taken back if none has by the next time or the end of the loop.
 	 */
-	void *stamp_start;
-	void *stamp_end;
+	void *stamp_end; /* where the next record would go if none has */
 	long stamp_records;
 	u64 time_before_stamp;
 
@@ -233,10 +244,13 @@ struct ptb_flow {
 	bool code_later;
 	u8 code_fault;
 
-	u64 draft_records[PTB_RUN_MAX_RECORDS + 1];
-	u64 window_records[PTB_WINDOW_MAX_RECORDS + PTB_COPY_BATCH];
+	u64 draft_records[PTB_WINDOW_MAX_RECORDS + PTB_DRAFT_MAX_BLOCKS + PTB_COPY_BATCH];
+	u64 draft_pushes[PTB_WINDOW_MAX_RECORDS + PTB_DRAFT_MAX_BLOCKS + PTB_COPY_BATCH];
 	u64 returns[PTB_RETURN_SLOTS];
-	struct ptb_detour detours[PTB_RETURN_SLOTS + PTB_RUN_ROOM];
+	union {
+		struct ptb_detour detours[PTB_RETURN_SLOTS + PTB_RUN_ROOM];
+		struct ptb_trail_mtc mtcs[PTB_MAX_TRAIL_MTCS];
+	};
 	struct ptb_counting counting;
 	struct ptb_dictionary_state dictionary;
 	struct ptb_cache cache; /* and all the memory after it */
@@ -286,6 +300,9 @@ static inline u16 ptb_stance_at(struct ptb_scouts *scouts, u64 place, u64 last_i
 void ptb_scouts_march(struct ptb_flow *flow);
 
 /* trail.c */
+bool ptb_trail_meet(struct ptb_flow *flow);
+
+/* scouts.c */
 bool ptb_scouts_work(struct ptb_flow *flow);
 void ptb_scouts_recall(struct ptb_scouts *scouts);
 
@@ -327,25 +344,31 @@ static inline void ptb_set_goal(struct ptb_flow *flow, enum ptb_goal goal)
 	flow->at.walked = 0;
 }
 
+/* The time of the records at @tsc, if it has been @now. */
+static __always_inline u64 ptb_clock_at(const struct ptb_flow_clock *clock, u64 tsc, u64 now)
+{
+	s64 ticks = sign_extend64(tsc - clock->base_tsc, 55);
+	s64 elapsed = (__int128)ticks * clock->mult >> (clock->shift & 63);
+	u64 time = clock->base_time + elapsed;
+
+	/* It would be below zero. */
+	if (unlikely(elapsed < 0 && time > clock->base_time))
+		return now;
+	if (time > clock->latest)
+		time = clock->latest;
+	return time > now ? time : now;
+}
+
 /* Converts the estimated TSC to the time of the records, after a timing packet. */
 static __always_inline void ptb_read_clock(struct ptb_flow *flow)
 {
-	const struct ptb_flow_clock *clock = &flow->segment.clock;
 	const struct ptb_time *time = &flow->time;
 	/* CYCs may overshoot the next MTC.  Our time never goes back, so it must not follow. */
 	bool ahead = time->fine > time->mtc_period && time->mtc_period && time->have_tma;
 	u64 tsc = unlikely(ahead) ? time->base + time->mtc_period : time->tsc;
-	s64 ticks = sign_extend64(tsc - clock->base_tsc, 55);
-	s64 elapsed = (__int128)ticks * clock->mult >> (clock->shift & 63);
-	u64 now = clock->base_time + elapsed;
 
-	/* There is no time yet, or it would be below zero. */
-	if (unlikely(!time->have_tsc || (elapsed < 0 && now > clock->base_time)))
-		return;
-	if (now > clock->latest)
-		now = clock->latest;
-	if (now > flow->at.now)
-		flow->at.now = now;
+	if (likely(time->have_tsc))
+		flow->at.now = ptb_clock_at(&flow->segment.clock, tsc, flow->at.now);
 }
 
 /* How many PADs start the word at @in. */

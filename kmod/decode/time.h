@@ -87,19 +87,47 @@ static inline void ptb_time_forget_rate(struct ptb_time *time)
 
 void ptb_time_mtc_slow(struct ptb_time *time, u8 payload);
 
-/* ptb_time_update() for an MTC, if @time->steady.  It seldom has to divide. */
-static __always_inline void ptb_time_steady_mtc(struct ptb_time *time, u8 payload)
+/* All of a steady estimate that an MTC changes, so that a loop can keep it in registers. */
+struct ptb_mtc_clock {
+	u64 tsc;
+	u8 payload; /* of the last MTC */
+};
+
+static __always_inline struct ptb_mtc_clock ptb_time_mtc_clock(const struct ptb_time *time)
+{
+	return (struct ptb_mtc_clock){ time->base, time->ctc >> time->params.mtc_freq };
+}
+
+static __always_inline void ptb_time_set_mtc_clock(struct ptb_time *time,
+						   struct ptb_mtc_clock clock)
+{
+	time->base = clock.tsc;
+	time->tsc = clock.tsc;
+	time->ctc = (u32)clock.payload << time->params.mtc_freq;
+}
+
+/* It seldom has to divide. */
+static __always_inline void ptb_mtc_clock_advance(struct ptb_mtc_clock *clock,
+						  const struct ptb_time *time, u8 payload)
 {
 	const struct ptb_time_params *params = &time->params;
-	u8 periods = payload - (time->ctc >> params->mtc_freq);
+	u8 periods = payload - clock->payload;
 
 	if (likely(time->whole_period) || periods == 1)
-		time->base += periods * time->mtc_period;
+		clock->tsc += periods * time->mtc_period;
 	else
-		time->base += ((u64)periods << params->mtc_freq) * params->cpuid_15_ebx /
+		clock->tsc += ((u64)periods << params->mtc_freq) * params->cpuid_15_ebx /
 			      params->cpuid_15_eax;
-	time->ctc = (u32)payload << params->mtc_freq;
-	time->tsc = time->base;
+	clock->payload = payload;
+}
+
+/* ptb_time_update() for an MTC, if @time->steady. */
+static __always_inline void ptb_time_steady_mtc(struct ptb_time *time, u8 payload)
+{
+	struct ptb_mtc_clock clock = ptb_time_mtc_clock(time);
+
+	ptb_mtc_clock_advance(&clock, time, payload);
+	ptb_time_set_mtc_clock(time, clock);
 }
 
 /* ptb_time_update() for an MTC. */

@@ -1,133 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sending the scouts for as long as that pays, and following their trails. */
+/*
+ * Following the scouts' trails.  No MTC can be foreseen, so a branch on one would be
+ * mispredicted.  A first loop therefore only lists them, for a second to stamp.
+ */
 #include "cursor.h"
 
-/* What the first try may lose, as the scouts start by knowing nothing. */
-#define LOAN 1200000
-/* What they may save up, for when the program turns to something new. */
-#define MOST_CREDIT (4 * LOAN)
-/* A try needs so much input for each run that has been made: the code is being reused. */
-#define BYTES_PER_RUN 32
-/* After a try, the runs take so many bytes for each unit lent.  Both double each time. */
-#define PAUSE_PER_LOAN 16L
-#define LEAST_PAUSE (PAUSE_PER_LOAN * LOAN)
-#define MOST_PAUSE (64 * LEAST_PAUSE)
-
-#define MAX_STANCES 32768
-#define CLEAR_STEP (16 << 10)
-/* A little less than from one PSB to the next by default, so that the search is short. */
-#define PIECE_SIZE (15 << 10)
-#define MAX_PIECE_SIZE (48 << 10)
-#define COST_BATCH 1000
 #define MAX_MISSES 10
 
-static_assert(PTB_WINDOW_MAX_RECORDS + 4 <= PTB_RUN_ROOM, "a stride might not fit");
-
-/* The input or its code is not what the scouts saw. */
-void ptb_scouts_recall(struct ptb_scouts *scouts)
-{
-	scouts->end = NULL;
-	scouts->meeting = NULL;
-	scouts->nr_out = 0;
-	scouts->nr_trails = 0;
-	scouts->nr_done = 0;
-}
-
-/* Lays out the scouts' tables, in proportion to the runs' slots.  False if they would not fit. */
-static bool take_room(struct ptb_scouts *scouts, struct ptb_cache *cache)
-{
-	size_t nr_buckets = ptb_at_most((cache->home_mask + 1) / 4, 2 * MAX_STANCES), size;
-
-	scouts->window_mask = (nr_buckets - 1) * PTB_BUCKET_SIZE;
-	scouts->max_stances = nr_buckets / 2;
-	scouts->trail_size = scouts->max_stances / 8 + PTB_ROUND + 1;
-	size = nr_buckets * PTB_WINDOW_WAYS * sizeof(*scouts->windows) +
-	       scouts->max_stances *
-		       (2 * sizeof(*scouts->stance_table) + sizeof(*scouts->stances)) +
-	       scouts->trail_size * PTB_SCOUTS * sizeof(*scouts->strides);
-
-	scouts->windows = ptb_cache_lend(cache, size);
-	if (!scouts->windows)
-		return false;
-	scouts->generation = cache->generation;
-	scouts->nr_stances = 0;
-	scouts->stance_table = (u16 *)(scouts->windows + nr_buckets * PTB_WINDOW_WAYS);
-	scouts->stances = (struct ptb_stance *)(scouts->stance_table + 2 * scouts->max_stances);
-	scouts->strides = (union ptb_stride *)(scouts->stances + scouts->max_stances);
-	return true;
-}
-
-static bool try_again(struct ptb_flow *flow)
-{
-	struct ptb_scouts *scouts = &flow->scouts;
-
-	if (-scouts->wait < (long)flow->cache.nr_runs * BYTES_PER_RUN)
-		return false;
-	scouts->pause = ptb_at_most(2 * scouts->pause ?: LEAST_PAUSE, MOST_PAUSE);
-	scouts->wait = scouts->pause;
-	if (!scouts->windows && !take_room(scouts, &flow->cache))
-		return false;
-	/* What earlier tries have learned is kept, while there is room for more. */
-	if (!scouts->nr_stances || scouts->nr_stances > scouts->max_stances / 2) {
-		scouts->nr_stances = 1;
-		scouts->uncleared = (u8 *)(scouts->stances + 1) - (u8 *)scouts->windows;
-	}
-	scouts->credit = ptb_at_most(scouts->pause / PAUSE_PER_LOAN, MOST_CREDIT);
-	return true;
-}
-
-static void clear_some(struct ptb_flow *flow)
-{
-	struct ptb_scouts *scouts = &flow->scouts;
-	size_t size = ptb_at_most(scouts->uncleared, CLEAR_STEP);
-
-	scouts->uncleared -= size;
-	memset((u8 *)scouts->windows + scouts->uncleared, 0, size);
-	flow->io.budget -= 1 + size / PTB_CLEARED_BYTES_PER_COST;
-}
-
-/* The first PSB from @in on, or else as far as it has looked. */
-static const u8 *next_psb(struct ptb_flow *flow, const u8 *in, const u8 *end)
-{
-	const u8 *limit = in + ptb_at_most(end - in, MAX_PIECE_SIZE);
-	const u8 *psb = ptb_psb_find(in, limit) ?: limit;
-
-	flow->io.budget -= (psb - in) / 4;
-	return psb;
-}
-
-/* Gives each scout a piece of the input.  The batch ends at a PSB, where the next can begin. */
-static void send(struct ptb_flow *flow)
-{
-	const u8 *end = flow->io.in_end - PTB_SCOUT_MARGIN, *in = next_psb(flow, flow->io.in, end);
-	size_t size = ptb_at_most((end - in) / PTB_SCOUTS + 1, PIECE_SIZE);
-	struct ptb_scouts *scouts = &flow->scouts;
-
-	ptb_scouts_recall(scouts);
-	while (scouts->nr_out < PTB_SCOUTS && ptb_is_psb(in, end)) {
-		unsigned int number = scouts->nr_out++;
-		union ptb_stride *trail = scouts->strides + number * scouts->trail_size;
-
-		/* The first stride stands for no stance, so the scout begins with a guess. */
-		trail->word = 0;
-		scouts->trails[number] = (struct ptb_trail){ in, trail + 1, NULL };
-		scouts->out[number] = (struct ptb_scout){
-			.in = in,
-			.window = scouts->windows,
-			.key = PTB_NO_KEY,
-			.trail = trail + 1,
-			.trail_end = trail + scouts->trail_size - PTB_ROUND - 1,
-			.end = next_psb(flow, in + size, end),
-			.number = number,
-		};
-		in = scouts->out[number].end;
-		size = ptb_at_most(size, end - in);
-	}
-	scouts->nr_trails = scouts->nr_out;
-	scouts->end = in;
-	scouts->credit -= COST_BATCH;
-	flow->io.budget -= PTB_COST_STEP;
-}
+static_assert(PTB_WINDOW_MAX_RECORDS + 2 * PTB_MTC_RECORDS <= PTB_RUN_ROOM,
+	      "a stride might not fit");
 
 /* Passes @skipped strides, and on to one that can be followed from @in or later.  NULL if none. */
 static struct ptb_trail *catch_up(struct ptb_flow *flow, const u8 *in, long skipped)
@@ -138,7 +19,7 @@ static struct ptb_trail *catch_up(struct ptb_flow *flow, const u8 *in, long skip
 		struct ptb_trail *trail = &scouts->trails[scouts->nr_done];
 
 		for (; trail->next != trail->end; trail->next++) {
-			bool is_guess = trail->next->count & PTB_STRIDE_GUESS;
+			bool is_guess = !trail->next->size;
 
 			if (skipped-- <= 0 && trail->in >= in && !is_guess)
 				return trail;
@@ -179,36 +60,102 @@ static void enter_stance(const struct ptb_scouts *scouts, struct cursor *cursor,
 		*--top = PTB_RECORD_VALUE(stance->place);
 }
 
-/* Writes the steps of a trail, up to its next guess. */
-static noinline void take_strides(struct ptb_flow *flow, struct cursor *saved,
-				  struct ptb_trail *trail)
+/* Writes the steps of a trail, up to an odd stride.  Returns how many MTCs it has listed. */
+static noinline size_t take_strides(struct ptb_flow *flow, struct cursor *cursor,
+				    struct ptb_trail *trail)
 {
 	const union ptb_stride *next = trail->next;
-	struct cursor cursor = *saved;
+	long room = ptb_at_most(cursor->room, PTB_MAX_TRAIL_MTCS), left = room;
+	struct ptb_trail_mtc *mtc = flow->mtcs;
+	const u8 *in = cursor->in;
+	void *out = cursor->out;
 
 	do {
-		size_t count = next->count, nr_records = count & PTB_STRIDE_RECORDS;
+		size_t count = next->count;
 
-		*(u32 *)cursor.out = next->step;
-		cursor.out += !!nr_records * sizeof(u32);
-		cursor.room -= nr_records;
-		cursor.in += next->size;
-		if (unlikely(count != nr_records)) {
-			if (unlikely(count & PTB_STRIDE_GUESS))
-				break;
-			if (likely(count & PTB_STRIDE_MTC)) {
-				ptb_time_mtc(&flow->time, cursor.in[-1]);
-				ptb_read_clock(flow);
-				stamp_time(flow, &cursor, true);
-			} else {
-				cursor.stack -= cursor.stack != flow->returns;
-			}
-		}
-		next++;
-	} while (cursor.room > 0);
+		if (unlikely(count & PTB_STRIDE_ODD))
+			break;
+		*(u32 *)out = next->step;
+		out += (count & PTB_STRIDE_PATH) / PTB_STRIDE_PATH * sizeof(u32);
+		in += next++->size;
+		*mtc = (struct ptb_trail_mtc){ out, in };
+		mtc += count / PTB_STRIDE_MTC;
+		left -= count & PTB_STRIDE_RECORDS;
+	} while (left > 0);
 	trail->next = next;
-	trail->in = cursor.in;
-	*saved = cursor;
+	cursor->in = in;
+	cursor->out = out;
+	/* The MTCs take their room when they are stamped. */
+	cursor->room -= room - left - (mtc - flow->mtcs) * PTB_MTC_RECORDS;
+	return mtc - flow->mtcs;
+}
+
+/* Stamps the MTCs before @last.  Here it is known whether a branch follows, so none is taken back. */
+static noinline void stamp_steady_mtcs(struct ptb_flow *flow, struct cursor *cursor,
+				       const struct ptb_trail_mtc *mtc,
+				       const struct ptb_trail_mtc *last)
+{
+	const struct ptb_flow_clock clock = flow->segment.clock;
+	u64 now = flow->at.now, shown = flow->shown.time, *stamp = flow->io.stamps;
+	struct ptb_mtc_clock steady = ptb_time_mtc_clock(&flow->time);
+	const u64 chunk_time = flow->io.chunk_time;
+
+	for (; mtc != last; mtc++) {
+		ptb_mtc_clock_advance(&steady, &flow->time, mtc->in[-1]);
+		now = ptb_clock_at(&clock, steady.tsc, now);
+		if (unlikely(now == shown || mtc[1].out == mtc->out))
+			continue;
+		stamp = put_stamp(stamp, (u32 *)mtc->out - flow->io.first_step, now - chunk_time);
+		shown = now;
+	}
+	ptb_time_set_mtc_clock(&flow->time, steady);
+	flow->at.now = now;
+	flow->shown.time = shown;
+	flow->replay.nr_events += flow->io.stamps - stamp;
+	cursor->room -= flow->io.stamps - stamp;
+	flow->io.stamps = stamp;
+}
+
+static void stamp_mtcs(struct ptb_flow *flow, struct cursor *cursor, size_t count)
+{
+	const struct ptb_trail_mtc *mtc = flow->mtcs, *end = mtc + count;
+	void *out = cursor->out;
+
+	for (; mtc != end; mtc++) {
+		cursor->out = mtc->out;
+		if (flow->time.steady && flow->time.have_tsc) {
+			retract_time(flow, cursor, true);
+			stamp_steady_mtcs(flow, cursor, mtc, end - 1);
+			mtc = end - 1;
+			cursor->out = mtc->out;
+		}
+		ptb_time_mtc(&flow->time, mtc->in[-1]);
+		ptb_read_clock(flow);
+		stamp_time(flow, cursor, true);
+	}
+	cursor->out = out;
+}
+
+/* For a stride that returns from a call that its stance does not have. */
+static void take_unwinding(struct ptb_flow *flow, struct cursor *cursor, union ptb_stride stride)
+{
+	*(u32 *)cursor->out = stride.step;
+	cursor->out += sizeof(u32);
+	cursor->room -= stride.count & PTB_STRIDE_RECORDS;
+	cursor->in += stride.size;
+	cursor->stack -= cursor->stack != flow->returns;
+}
+
+/* Takes one stride whatever the room, and goes on up to the trail's next guess. */
+static void take_trail(struct ptb_flow *flow, struct cursor *cursor, struct ptb_trail *trail)
+{
+	do {
+		if (trail->next->count & PTB_STRIDE_ODD)
+			take_unwinding(flow, cursor, *trail->next++);
+		else
+			stamp_mtcs(flow, cursor, take_strides(flow, cursor, trail));
+	} while (cursor->room > 0 && trail->next->size);
+	trail->in = cursor->in;
 }
 
 static void follow(struct ptb_flow *flow, struct ptb_trail *trail)
@@ -221,18 +168,18 @@ static void follow(struct ptb_flow *flow, struct ptb_trail *trail)
 
 	ptb_load_cursor(flow, &cursor, room);
 	cursor.stack -= scouts->stances[trail->next[-1].stance].depth;
-	take_strides(flow, &cursor, trail);
+	take_trail(flow, &cursor, trail);
 	enter_stance(scouts, &cursor, &scouts->stances[trail->next[-1].stance]);
 
 	bytes = cursor.in - flow->io.in;
 	ptb_store_cursor(flow, &cursor, room);
 	flow->io.budget -= PTB_COST_STEP + bytes;
 	scouts->nr_misses = 0;
-	scouts->credit = ptb_at_most(scouts->credit + bytes * PTB_GAIN_PER_BYTE, MOST_CREDIT);
+	scouts->credit += bytes * PTB_GAIN_PER_BYTE;
 }
 
 /* Returns whether the decoder has moved.  If not, says where the fast path is to stop next. */
-static bool meet(struct ptb_flow *flow)
+bool ptb_trail_meet(struct ptb_flow *flow)
 {
 	struct ptb_scouts *scouts = &flow->scouts;
 	struct ptb_trail *trail = catch_up(flow, flow->io.in, 0);
@@ -248,49 +195,4 @@ static bool meet(struct ptb_flow *flow)
 	}
 	scouts->meeting = trail ? trail->in : scouts->end;
 	return false;
-}
-
-/* The cache has been flushed.  Scouts that were doing well start again at once. */
-static void lose_room(struct ptb_scouts *scouts)
-{
-	if (scouts->credit > LOAN) {
-		scouts->wait = 0;
-		scouts->pause = 0;
-	}
-	scouts->windows = NULL;
-	scouts->credit = 0;
-	scouts->uncleared = 0;
-	ptb_scouts_recall(scouts);
-}
-
-/*
- * One turn of the main loop, which has budget and room, and a cache that is fit for use.
- * Returns false if it has left the turn to the fast and the slow path.
- */
-bool ptb_scouts_work(struct ptb_flow *flow)
-{
-	struct ptb_scouts *scouts = &flow->scouts;
-	const struct ptb_flow_io *io = &flow->io;
-
-	if (scouts->windows && scouts->generation != flow->cache.generation)
-		lose_room(scouts);
-	/* Windows have no links to their pages, and a trail cannot stop at a given time. */
-	if (!io->paths || io->deadline || flow->cache.keeps_links) {
-		ptb_scouts_recall(scouts);
-		return false;
-	}
-
-	if (scouts->uncleared) {
-		clear_some(flow);
-	} else if (scouts->nr_out) {
-		ptb_scouts_march(flow);
-	} else if (scouts->end && io->in < scouts->end) {
-		return meet(flow);
-	} else if (scouts->credit > 0 && io->in_end - io->in > 2 * PTB_SCOUT_MARGIN) {
-		send(flow);
-	} else {
-		ptb_scouts_recall(scouts);
-		return scouts->credit <= 0 && try_again(flow);
-	}
-	return true;
 }

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Working out what a window stands for, from the runs that its packets give. */
+/* Working out what a window stands for, from the blocks. */
 #include "cursor.h"
+#include "draft.h"
 
 /* No true space and no variant has this one. */
 #define WINDOW_SPACE 4
 
-static_assert(PTB_WINDOW_MAX_RECORDS <= PTB_STRIDE_RECORDS, "a stride could not count them");
+static_assert(PTB_WINDOW_MAX_RECORDS + PTB_MTC_RECORDS <= PTB_STRIDE_RECORDS,
+	      "a stride could not count them");
 
 /* Returns the stance's number, or 0 if there is no room for it. */
 u16 ptb_stance_find(struct ptb_scouts *scouts, struct ptb_stance stance)
@@ -42,58 +44,35 @@ u16 ptb_stance_push(struct ptb_scouts *scouts, u16 stack, u64 address)
 
 /* A window as far as it has been worked out. */
 struct sketch {
-	struct cursor cursor; /* only its input, place and last IP */
-	u16 stack;
+	struct ptb_draft draft;
+	const u8 *in;
+	u64 last_ip; /* as it stands in a record */
+	u16 stack;   /* below the draft's pushes */
 	u8 flags;
-	unsigned int nr_records;
 };
 
-static const struct ptb_cached_run *get_run(struct ptb_flow *flow, const struct sketch *sketch,
-					    unsigned int key)
+/* Takes the branch that the draft has stopped at.  False if the window cannot have it. */
+static __always_inline bool take_branch(struct ptb_flow *flow, struct sketch *sketch,
+					enum ptb_draft_end end)
 {
-	struct ptb_cache *cache = &flow->cache;
-	u64 place = sketch->cursor.place;
-	struct ptb_run_slot *slot = &cache->slots[ptb_run_home(cache, place) + key];
-	const struct ptb_cached_run *run = ptb_run_at(cache, slot->run);
-	struct ptb_run_targets targets = { sketch->cursor.last_ip,
-					   flow->scouts.stances[sketch->stack].place };
-
-	if (run->place == place && run->space == cache->space)
-		return run;
-	return ptb_run_find(flow, slot, place, cache->space) ?:
-		       ptb_run_make(flow, place, key, targets);
-}
-
-/* Adds the run's records and calls, and moves to its end.  False if the window cannot have it. */
-static bool add_run(struct ptb_flow *flow, struct sketch *sketch, const struct ptb_cached_run *run,
-		    u64 *records)
-{
-	const u64 *words = ptb_run_words(&flow->cache, run)->records;
 	const struct ptb_stance *top = &flow->scouts.stances[sketch->stack];
-	u64 *place = &sketch->cursor.place;
+	struct ptb_draft *draft = &sketch->draft;
+	u64 target = end == PTB_DRAFT_AT_TIP ? sketch->last_ip : top->place;
 
-	if (sketch->nr_records + run->nr_records > PTB_WINDOW_MAX_RECORDS ||
-	    (run->exit == PTB_EXIT_RETURN && !top->depth) ||
-	    (run->exit == PTB_EXIT_TIP && run->rest != PTB_KEY_NO_BITS))
+	if (end == PTB_DRAFT_AT_TIP ? draft->bits != PTB_DRAFT_NO_BITS : !top->depth)
 		return false;
-	ptb_copy_words(records + sketch->nr_records, words, run->nr_records);
-	sketch->nr_records += run->nr_records;
-
-	for (int i = 0; i < run->stack_change / (int)sizeof(u64); i++)
-		sketch->stack = ptb_stance_push(&flow->scouts, sketch->stack,
-						i ? words[run->nr_records + i - 1] :
-						    PTB_RECORD_VALUE(*place) + run->push);
-	if (run->stack_change < 0 && !top->depth)
-		sketch->flags |= PTB_STRIDE_UNWIND;
-	else if (run->stack_change < 0 || run->exit == PTB_EXIT_RETURN)
-		sketch->stack = top->caller;
-
-	*place = run->end;
-	if (run->exit >= PTB_EXIT_RETURN) {
-		*place = run->exit == PTB_EXIT_TIP ? sketch->cursor.last_ip : top->place;
-		records[sketch->nr_records - 1] = *place | (u16)run->end;
+	if (draft->block->class == PTB_INSN_RET) {
+		if (draft->pushes != draft->first_push)
+			draft->pushes--;
+		else if (top->depth)
+			sketch->stack = top->caller;
+		else
+			sketch->flags |= PTB_STRIDE_ODD;
 	}
-	return sketch->stack;
+	*draft->records++ = ptb_draft_exit(draft) | target;
+	draft->block = ptb_draft_block(flow, PTB_RECORD_VALUE(target));
+	draft->length = 0;
+	return true;
 }
 
 static bool has_tip(const u8 *in, const u8 *end)
@@ -101,35 +80,74 @@ static bool has_tip(const u8 *in, const u8 *end)
 	return in < end && is_tip(*in) && ptb_ipc_size(*in >> PTB_OP_IPC_SHIFT) < end - in;
 }
 
-/* Takes a TNT, a TIP or both, with the keys that the fast path has for them. */
-static bool add_packets(struct ptb_flow *flow, struct sketch *sketch, const u8 *end, u64 *records)
+/* Takes a TNT, a TIP or both. */
+static __always_inline bool add_packets(struct ptb_flow *flow, struct sketch *sketch, const u8 *end)
 {
-	struct cursor *cursor = &sketch->cursor;
-	unsigned int key = ptb_op_is_short_tnt(*cursor->in) ? *cursor->in++ : PTB_KEY_NO_BITS;
-	unsigned int tip = has_tip(cursor->in, end) ? PTB_KEY_TIP : 0;
-	const struct ptb_cached_run *run;
+	struct cursor cursor = { .in = sketch->in, .last_ip = sketch->last_ip };
+	struct ptb_draft *draft = &sketch->draft;
+	enum ptb_draft_end stop;
+	bool tip;
 
-	if (tip ? !read_address(cursor) : key == PTB_KEY_NO_BITS)
+	draft->bits = ptb_op_is_short_tnt(*cursor.in) ?
+			      ptb_draft_bits(ptb_key_to_tnt(*cursor.in++)) :
+			      PTB_DRAFT_NO_BITS;
+	tip = has_tip(cursor.in, end);
+	if (tip ? !read_address(&cursor) : draft->bits == PTB_DRAFT_NO_BITS)
 		return false;
+	sketch->in = cursor.in;
+	sketch->last_ip = cursor.last_ip;
 	do {
-		run = get_run(flow, sketch, key | tip);
-		if (!run || !add_run(flow, sketch, run, records))
+		if (flow->io.budget <= 0 || ptb_cache_block_room(&flow->cache) < PTB_CACHE_STEP)
 			return false;
-		key = run->rest;
-	} while (tip ? run->exit != PTB_EXIT_TIP : key != PTB_KEY_NO_BITS);
+		stop = ptb_draft_follow(flow, draft, tip ? PTB_DRAFT_TIP : PTB_DRAFT_BITS);
+		if (stop == PTB_DRAFT_FAILED ||
+		    (stop != PTB_DRAFT_DONE && !take_branch(flow, sketch, stop)) ||
+		    draft->records - flow->draft_records > PTB_WINDOW_MAX_RECORDS)
+			return false;
+	} while (tip ? stop != PTB_DRAFT_AT_TIP : draft->bits != PTB_DRAFT_NO_BITS);
 	return true;
 }
 
-/* Windows that differ only deep in the stack share a path.  It is kept as a run, like a variant. */
-static u32 find_path(struct ptb_flow *flow, u64 place, const u64 *records, unsigned int count)
+/* Stores the draft's @count records as a run that is only a path, like a variant. */
+static u32 add_path(struct ptb_flow *flow, u64 start, unsigned int count)
 {
+	struct ptb_scouts *scouts = &flow->scouts;
 	struct ptb_cache *cache = &flow->cache;
-	u64 start = place & ~(u64)U16_MAX, hash = start;
-	const struct ptb_cached_run *old;
-	struct ptb_cached_run *run;
-	struct ptb_run_slot *slot;
+	struct ptb_cached_run *run = &cache->runs[cache->nr_runs];
 	u32 number;
 
+	/* Unless it is counted, nothing needs its records once told, and nothing its chain at all. */
+	if (!flow->config.counts && scouts->nr_untold + ptb_copy_room(count) < scouts->max_untold) {
+		number = ptb_cache_add_run_at(cache, scouts->untold + scouts->nr_untold);
+		ptb_copy_words(ptb_run_words(cache, run)->records, flow->draft_records, count);
+		scouts->nr_untold += count;
+	} else {
+		number = ptb_cache_add_run(cache, count);
+		memcpy(ptb_run_words(cache, run)->records, flow->draft_records,
+		       count * sizeof(u64));
+	}
+	*run = (struct ptb_cached_run){
+		.end = start,
+		.space = WINDOW_SPACE,
+		.words = run->words,
+		.nr_records = count,
+		.exit = PTB_EXIT_VARIANT,
+	};
+	return number;
+}
+
+/* About half of the windows have the path of another.  To count, it pays to look for that. */
+static u32 find_path(struct ptb_flow *flow, u64 start, unsigned int count)
+{
+	const u64 *records = flow->draft_records;
+	struct ptb_cache *cache = &flow->cache;
+	const struct ptb_cached_run *old;
+	struct ptb_run_slot *slot;
+	u64 hash = start;
+	u32 number;
+
+	if (!flow->config.counts)
+		return add_path(flow, start, count);
 	for (unsigned int i = 0; i < count; i++)
 		hash = (hash << 7 | hash >> 57) + records[i];
 	slot = &cache->slots[ptb_run_home(cache, hash)];
@@ -138,19 +156,29 @@ static u32 find_path(struct ptb_flow *flow, u64 place, const u64 *records, unsig
 	    !memcmp(ptb_run_words(cache, old)->records, records, count * sizeof(*records)))
 		return slot->run;
 
-	number = ptb_cache_add_run(cache, count);
-	run = ptb_run_at(cache, number);
-	*run = (struct ptb_cached_run){
-		.place = hash,
-		.end = start,
-		.space = WINDOW_SPACE,
-		.words = run->words,
-		.nr_records = count,
-		.exit = PTB_EXIT_VARIANT,
-	};
-	memcpy(ptb_run_words(cache, run)->records, records, count * sizeof(*records));
+	number = add_path(flow, start, count);
+	ptb_run_at(cache, number)->place = hash;
 	ptb_run_file(cache, slot, number);
 	return number;
+}
+
+/* Returns NULL if it has taken all that is whole before @end; else the packet that failed. */
+static __always_inline const u8 *add_window(struct ptb_flow *flow, struct sketch *sketch,
+					    const u8 *end)
+{
+	while (sketch->in < end && !sketch->flags) {
+		const u8 *packet = sketch->in;
+
+		if (*packet == PTB_OP_PAD) {
+			sketch->in++;
+		} else if (*packet == PTB_OP_MTC) {
+			sketch->in += PTB_MTC_SIZE;
+			sketch->flags = PTB_STRIDE_MTC;
+		} else if (!add_packets(flow, sketch, end)) {
+			return sketch->in == packet ? NULL : packet;
+		}
+	}
+	return NULL;
 }
 
 /*
@@ -160,35 +188,35 @@ static u32 find_path(struct ptb_flow *flow, u64 place, const u64 *records, unsig
 union ptb_stride ptb_window_learn(struct ptb_flow *flow, u16 number, const u8 *in, size_t size)
 {
 	struct ptb_scouts *scouts = &flow->scouts;
-	struct ptb_stance stance = scouts->stances[number];
-	struct sketch sketch = { .stack = stance.caller }, before;
-	u64 *records = flow->window_records;
+	const struct ptb_stance *stance = &scouts->stances[number];
 	union ptb_stride stride = {};
+	const u8 *end = in + size;
+	struct sketch sketch;
+	struct ptb_draft *draft = &sketch.draft;
+	unsigned int count;
 
-	sketch.cursor.in = in;
-	sketch.cursor.place = stance.place;
-	sketch.cursor.last_ip = (u64)stance.zone << 32;
-	while (sketch.cursor.in < in + size && !sketch.flags) {
-		before = sketch;
-		if (*sketch.cursor.in == PTB_OP_PAD) {
-			sketch.cursor.in++;
-		} else if (*sketch.cursor.in == PTB_OP_MTC) {
-			sketch.cursor.in += PTB_MTC_SIZE;
-			sketch.flags = PTB_STRIDE_MTC;
-		} else if (!add_packets(flow, &sketch, in + size, records)) {
-			sketch = before;
-			break;
-		}
-	}
-
-	stride.stance =
-		ptb_stance_at(scouts, sketch.cursor.place, sketch.cursor.last_ip, sketch.stack);
-	if (!stride.stance || ptb_cache_needs_flush(&flow->cache))
+	if (ptb_cache_needs_flush(&flow->cache))
 		return stride;
-	stride.size = sketch.cursor.in - in;
-	stride.count = sketch.nr_records | sketch.flags;
-	if (sketch.nr_records)
-		stride.step =
-			find_path(flow, stance.place, records, sketch.nr_records) | PTB_STEP_PATH;
+	do {
+		sketch.draft = ptb_draft_begin(flow, stance->place);
+		sketch.in = in;
+		sketch.last_ip = (u64)stance->zone << 32;
+		sketch.stack = stance->caller;
+		sketch.flags = 0;
+		end = add_window(flow, &sketch, end);
+	} while (end);
+
+	for (const u64 *push = draft->first_push; push != draft->pushes; push++)
+		sketch.stack = ptb_stance_push(scouts, sketch.stack, *push);
+	stride.stance = ptb_stance_at(scouts, ptb_draft_place(draft), sketch.last_ip, sketch.stack);
+	if (!stride.stance)
+		return stride;
+	count = draft->records - flow->draft_records;
+	stride.size = sketch.in - in;
+	stride.count = (count + (sketch.flags == PTB_STRIDE_MTC) * PTB_MTC_RECORDS) | sketch.flags;
+	if (count) {
+		stride.count |= PTB_STRIDE_PATH;
+		stride.step = find_path(flow, stance->place & ~(u64)U16_MAX, count) | PTB_STEP_PATH;
+	}
 	return stride;
 }

@@ -145,44 +145,49 @@ static void read_paths(struct driver *driver, const struct ptb_paths *frame)
 	assert((const void *)word == (const void *)frame + frame->frame.size);
 }
 
-/* Returns the end of the records that the chunk stands for.  @time is the last one's value. */
-static u64 *expand(struct driver *driver, const struct ptb_path_chunk *chunk, u64 time, u64 *out)
+/* Returns the end of the records that the chunk stands for. */
+static u64 *expand(struct driver *driver, const struct ptb_path_chunk *chunk, u64 *out)
 {
-	const u32 *step = chunk->steps, *end = (const void *)chunk + chunk->frame.size;
+	const u64 *stamp = (const void *)chunk + chunk->frame.size;
+	const u64 *stamps = stamp - chunk->nr_stamps;
+	const u32 *step = chunk->steps, *end = (const u32 *)stamps;
 	u64 position = chunk->address;
 
 	assert(chunk->generation == driver->generation && !(chunk->frame.size % 8));
-	for (const u64 *start = out; step < end; step++) {
+	for (const u64 *start = out; step < end;) {
 		const u64 *first = out;
 
-		if (PTB_RECORD_KIND(*step) == PTB_STEP_PATH) {
+		if (stamp != stamps && PTB_STAMP_INDEX(stamp[-1]) == step - chunk->steps) {
+			stamp--;
+			*out++ = (*stamp & ~0xffffULL) | PTB_EVENT |
+				 (*stamp & PTB_STAMP_HIGH ? PTB_EVENT_HIGH : PTB_EVENT_TIME) << 4;
+		} else if (PTB_RECORD_KIND(*step) == PTB_STEP_PATH) {
 			const u64 *path;
 
 			assert(PTB_STEP_VALUE(*step) < driver->nr_paths);
-			path = driver->paths[PTB_STEP_VALUE(*step)];
+			path = driver->paths[PTB_STEP_VALUE(*step++)];
 			assert(PTB_PATH_COUNT(*path));
 			assert(PTB_RECORD_VALUE(*path) ==
 			       (PTB_RECORD_KIND(path[1]) == PTB_BEGIN ? 0 : position));
 			out = mempcpy(out, path + 1, PTB_PATH_COUNT(*path) * sizeof(*path));
 			driver->items.nr_path_steps++;
-		} else if (PTB_RECORD_KIND(*step) == PTB_STEP_TIME) {
-			*out++ = (time + PTB_STEP_VALUE(*step)) << 16 | PTB_EVENT_TIME << 4 |
-				 PTB_EVENT;
 		} else if (PTB_RECORD_KIND(*step) != PTB_STEP_PAD) {
 			assert(step + 1 < end);
 			*out++ = step[0] | (u64)step[1] << 32;
+			step += 2;
+		} else {
 			step++;
+			assert(step == end);
 		}
 		assert(out - start <= chunk->nr_records);
 
-		if (out == first)
-			continue;
-		if (is_event(out[-1], PTB_EVENT_TIME))
-			time = PTB_RECORD_VALUE(out[-1]);
-		else if (PTB_RECORD_KIND(out[-1]) != PTB_EVENT ||
-			 is_event(out[-1], PTB_EVENT_RUN) || is_event(out[-1], PTB_EVENT_SKIP))
+		if (out != first &&
+		    (PTB_RECORD_KIND(out[-1]) != PTB_EVENT || is_event(out[-1], PTB_EVENT_RUN) ||
+		     is_event(out[-1], PTB_EVENT_SKIP)))
 			position = PTB_RECORD_VALUE(out[-1]);
 	}
+	/* A time is given only for a branch that follows. */
+	assert(stamp == stamps);
 	return out;
 }
 
@@ -209,9 +214,8 @@ static enum ptb_flow_stop run_for_paths(struct driver *driver, struct ptb_flow *
 	io->out = records;
 	io->out_end = records_end;
 	if (chunk->frame.size) {
-		/* For the times, all runs are one chunk: so the records do not depend on them. */
-		io->out = expand(driver, chunk, MAX(driver->time, io->chunk_time) - io->chunk_time,
-				 records);
+		assert(sizeof(*chunk) + chunk->nr_records * sizeof(u64) <= room);
+		io->out = expand(driver, chunk, records);
 		assert(io->out - records == chunk->nr_records);
 		assert(chunk->branches == ptb_flow_stats(flow)->branches - branches);
 	}

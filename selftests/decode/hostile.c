@@ -19,6 +19,8 @@ FIXTURE(hostile)
 {
 	u8 *code;
 	struct trace trace;
+	struct ptb_flow_clock clock;
+	size_t memory;
 	struct items items;
 };
 
@@ -39,12 +41,16 @@ FIXTURE_TEARDOWN(hostile)
 
 static void decode(struct __test_metadata *_metadata, FIXTURE_DATA(hostile) * self)
 {
-	struct manner manner = { .budget = BUDGET, .room = 1 << 15, .memory = PTB_FLOW_MIN_MEMORY };
+	struct manner manner = { .budget = BUDGET,
+				 .room = 1 << 15,
+				 .memory = self->memory ?: PTB_FLOW_MIN_MEMORY };
 	struct subject subject = { .code = self->code, .code_size = CODE_SIZE, .base = BASE };
 	struct items counted;
 
 	for (int i = 0; i < 32; i++)
 		put_packets(&self->trace, "pad");
+	subject.config.timing = (struct ptb_time_params){ .cpuid_15_eax = 1, .cpuid_15_ebx = 1 };
+	subject.segment.clock = self->clock;
 	subject.trace = self->trace.bytes;
 	subject.trace_size = self->trace.size;
 
@@ -176,6 +182,29 @@ TEST_F_TIMEOUT(hostile, scouts_that_must_guess_after_every_branch, TIMEOUT)
 	put_code(self->code, BASE, "5ffff0 jcc 400000; 5ffff6 jmp*");
 	decode(_metadata, self);
 	EXPECT_EQ(1 + 2 * count, self->items.stats.branches);
+	EXPECT_EQ(0, self->items.stats.errors);
+}
+
+/* Each time takes two records, and so more room than the branches do. */
+TEST_F_TIMEOUT(hostile, a_time_beyond_48_bits_before_every_branch, TIMEOUT)
+{
+	const size_t count = 30000;
+
+	for (size_t i = 0; i < count; i++) {
+		if (i % 1024 == 0) {
+			put_packets(&self->trace, "psb");
+			put_bytes(&self->trace, (i + 1) << 8 | PTB_OP_TSC, 8);
+			put_packets(&self->trace, "tma 0; fup 400000; psbend");
+		}
+		put_bytes(&self->trace, (i + 1) << 8 | PTB_OP_MTC, PTB_MTC_SIZE);
+		put_packets(&self->trace, "tnt T");
+	}
+	put_code(self->code, BASE, "400000 jcc 400000");
+	self->memory = 16 << 20; /* for long trails */
+	self->clock =
+		(struct ptb_flow_clock){ .mult = 1, .base_time = BIT_ULL(50), .latest = U64_MAX };
+	decode(_metadata, self);
+	EXPECT_EQ(1 + count, self->items.stats.branches);
 	EXPECT_EQ(0, self->items.stats.errors);
 }
 

@@ -163,6 +163,34 @@ TEST_F_TIMEOUT(any, scouts_change_nothing_but_the_number_of_steps, TIMEOUT)
 	EXPECT_GT(followed, 15);
 }
 
+/* Clocks that often stand still, that leap beyond 48 bits, that stop, and whose period is not whole. */
+TEST_F_TIMEOUT(any, scouts_keep_any_time, TIMEOUT)
+{
+	static const struct ptb_flow_clock clocks[] = {
+		{ .mult = 1, .shift = 8, .latest = U64_MAX },
+		{ .mult = U32_MAX, .base_time = BIT_ULL(50), .latest = U64_MAX },
+		{ .mult = 1, .earliest = 0x12000, .latest = 0x18000 },
+		{ .mult = 3, .base_tsc = 0x14000, .latest = U64_MAX },
+	};
+
+	for (unsigned int seed = PLAIN_SEEDS; seed < PLAIN_SEEDS + 48; seed++) {
+		struct program program = program_run(seed, 4 + seed % 9, 8000);
+		struct subject *subject = &program.subject;
+		struct manner manner = { .paths = true, .scouts = true };
+		struct items slow, fast;
+
+		subject->segment.clock = clocks[seed % ARRAY_SIZE(clocks)];
+		subject->config.timing.cpuid_15_eax = 1 + seed % 3;
+		manner.room = seed % 3 ? PTB_FLOW_MIN_ROOM + seed % 48 * 40 : 0;
+		slow = drive(subject, &slowly);
+		fast = drive(subject, &manner);
+		ASSERT_TRUE(items_agree(&slow, &fast)) TH_LOG("seed %u", seed);
+		free(slow.list);
+		free(fast.list);
+		program_free(&program);
+	}
+}
+
 TEST_F_TIMEOUT(any, counts_do_not_grow_with_the_trace, TIMEOUT)
 {
 	struct program program = program_run(1, 20, 200000);

@@ -25,6 +25,7 @@ struct sequence {
 
 static const struct manner manners[] = {
 	{ .memory = PTB_FLOW_MIN_MEMORY },
+	{ .memory = PTB_FLOW_MIN_MEMORY, .paths = true },
 	{ .memory = PTB_FLOW_MIN_MEMORY, .cut = 1, .page = 1 },
 	{ .memory = PTB_FLOW_MIN_MEMORY, .budget = 1, .room = PTB_FLOW_MIN_ROOM },
 	{ .memory = PTB_FLOW_MIN_MEMORY, .cut = 19, .page = 16, .later = true },
@@ -269,6 +270,11 @@ SEQUENCE(no_resuming_at_a_tip_that_may_be_deferred,
 	 .code = "2000 jcc 3000; 4000 jcc 5000",
 	 .packets = "start; pge a000; tnt TNTNTN; tip 2000; tnt T; tip 4000; tnt T",
 	 .records = "0 a000 begin; error no-code a000; skip 4000; 4000 5000 jcc")
+
+SEQUENCE(nor_if_padding_follows_the_full_tnt,
+	 .code = "1000 jcc a000; 2000 jcc 3000; 4000 jcc 5000",
+	 .packets = "start; pge 1000; tnt TNTNTN; pad; pad; tip 2000; tnt T; tip 4000; tnt T",
+	 .records = "0 1000 begin; 1000 a000 jcc; error no-code a000; skip 4000; 4000 5000 jcc")
 
 SEQUENCE(no_resuming_at_any_tip_once_one_was_deferred,
 	 .code = "1000 jmp*; 2000 jcc a000; 3000 jcc 4000",

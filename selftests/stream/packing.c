@@ -99,7 +99,7 @@ static const struct ptb_frame *straight_on(unsigned int number)
 		position += length + random() % 100;
 		chunk_add(chunk, ptb_branch_record(random() % 3, length, position));
 	}
-	return number < PTB_MAX_FILE_PATHS / MAX_RECORDS + 4 ? &chunk->frame : NULL;
+	return number < PTB_MAX_FILE_RECORDS / MAX_RECORDS + 4 ? &chunk->frame : NULL;
 }
 
 static struct sample write_script(const struct ptb_frame *frames(unsigned int), unsigned int flags)
@@ -190,7 +190,7 @@ TEST(code_that_never_repeats_takes_under_5_bytes_a_branch)
 {
 	struct sample sample = write_script(straight_on, 0);
 
-	EXPECT_GT(5 * (off_t)PTB_MAX_FILE_PATHS, sample_size(&sample));
+	EXPECT_GT(5 * (off_t)PTB_MAX_FILE_RECORDS, sample_size(&sample));
 }
 
 /* A client keeps what it knows of a path for as long as the generation lasts. */
@@ -333,7 +333,7 @@ TEST(a_filter_passes_over_a_reset)
 {
 	struct sample sample = write_script(straight_on, 0);
 	struct ptb_reader *reader = ptb_reader_open(sample.path, NULL);
-	u64 time = PTB_MAX_FILE_PATHS / MAX_RECORDS + 2;
+	u64 time = PTB_MAX_FILE_RECORDS / MAX_RECORDS + 2;
 
 	ptb_reader_filter(reader, reaches, &time);
 	EXPECT_EQ(WHOLE, compare(reader, straight_on, time));

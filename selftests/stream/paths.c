@@ -6,6 +6,8 @@
 #include "sample.h"
 
 #define PATH(number) ((number) << 4 | PTB_STEP_PATH)
+#define STAMP(index, value) ((u64)(value) << 16 | (index))
+#define TIME(value) ptb_event_record(PTB_EVENT_TIME, 0, value)
 #define JUMP(target) ptb_branch_record(PTB_JMP, 2, target)
 #define LOST ptb_event_record(PTB_EVENT_LOST, PTB_LOSS_PATHS, 0)
 
@@ -42,25 +44,29 @@ static void put_paths(const struct sample *sample, u16 dictionary, u32 generatio
 }
 
 static void put_steps(const struct sample *sample, u16 dictionary, u32 generation, u16 nr_records,
-		      const u32 *steps, size_t size)
+		      const u32 *steps, size_t size, const u64 *stamps, u32 nr_stamps)
 {
 	struct ptb_path_chunk chunk = {
-		.frame = { sizeof(chunk) + size + size % 8, PTB_FRAME_PATH_CHUNK, 0, 100 },
+		.frame = { sizeof(chunk) + size + size % 8 + nr_stamps * sizeof(u64),
+			   PTB_FRAME_PATH_CHUNK, 0, 100 },
 		.tid = 7,
 		.address = 0x1000,
 		.dictionary = dictionary,
 		.nr_records = nr_records,
 		.generation = generation,
+		.nr_stamps = nr_stamps,
 	};
 
 	sample_put(sample, &chunk, sizeof(chunk));
 	sample_put(sample, steps, size);
 	sample_put(sample, &(u32){ PTB_STEP_PAD }, size % 8);
+	while (nr_stamps--)
+		sample_put(sample, stamps + nr_stamps, sizeof(u64));
 }
 
 #define PUT_CHUNK(sample, dictionary, generation, nr_records, ...)                    \
 	put_steps(sample, dictionary, generation, nr_records, (u32[]){ __VA_ARGS__ }, \
-		  sizeof((u32[]){ __VA_ARGS__ }))
+		  sizeof((u32[]){ __VA_ARGS__ }), NULL, 0)
 
 /* Whether the records of all chunks, one after the other, are those. */
 static bool holds(const char *path, const u64 *records, size_t size)
@@ -103,16 +109,53 @@ static bool expands_to(const struct sample *sample, const u64 *records, size_t s
 
 TEST(every_kind_of_step)
 {
-	u64 literal = ptb_event_record(PTB_EVENT_TIME, 0, 1ULL << 40);
+	const u64 literal = TIME(1ULL << 40), far = JUMP(1ULL << 30);
+	const u32 steps[] = { PATH(1),	     PATH(0), PTB_STEP_PAD, literal,
+			      literal >> 32, far,     far >> 32,    PATH(1) };
+	const u64 stamps[] = { STAMP(0, 1), STAMP(1, 3), STAMP(3, 7),
+			       STAMP(5, 8), STAMP(5, 9), STAMP(8, 20) };
 	struct sample sample = new_stream();
 
 	put_paths(&sample, 0, 5, 0, 2, 2, 10);
-	PUT_CHUNK(&sample, 0, 5, 11, PATH(1), 3 << 4 | PTB_STEP_TIME, PATH(0), PTB_STEP_PAD,
-		  4 << 4 | PTB_STEP_TIME, literal, literal >> 32, 1 << 4 | PTB_STEP_TIME,
-		  JUMP(1ULL << 30), JUMP(1ULL << 30) >> 32, PATH(1));
-	EXPECT_TRUE(EXPANDS_TO(&sample, JUMP(12), JUMP(13), ptb_event_record(PTB_EVENT_TIME, 0, 3),
-			       JUMP(10), JUMP(11), ptb_event_record(PTB_EVENT_TIME, 0, 7), literal,
-			       literal + (1 << 16), JUMP(1ULL << 30), JUMP(12), JUMP(13)));
+	put_steps(&sample, 0, 5, 14, steps, sizeof(steps), stamps, ARRAY_SIZE(stamps));
+	EXPECT_TRUE(EXPANDS_TO(&sample, TIME(1), JUMP(12), JUMP(13), TIME(3), JUMP(10), JUMP(11),
+			       TIME(7), literal, TIME(8), TIME(9), far, JUMP(12), JUMP(13),
+			       TIME(20)));
+}
+
+TEST(a_stamp_beyond_48_bits)
+{
+	const u64 stamps[] = { STAMP(1 | PTB_STAMP_HIGH, 2), STAMP(1, 3) };
+	struct sample sample = new_stream();
+
+	put_paths(&sample, 0, 5, 0, 2, 1, 10);
+	put_steps(&sample, 0, 5, 4, (u32[]){ PATH(0), PATH(1) }, 2 * sizeof(u32), stamps, 2);
+	EXPECT_TRUE(EXPANDS_TO(&sample, JUMP(10), ptb_event_record(PTB_EVENT_HIGH, 0, 2), TIME(3),
+			       JUMP(11)));
+}
+
+/* Each path returns to one place, so their ranks there have every size.  Then all come again. */
+TEST(a_hundred_thousand_paths_from_one_position)
+{
+	enum {
+		EACH = 2000,
+		CHUNKS = 50
+	};
+	u64 *records = calloc(2 * CHUNKS * EACH, 2 * sizeof(u64)), *next = records;
+	struct sample sample = new_stream();
+
+	for (u64 round = 0; round < 2 * CHUNKS; round++) {
+		const u64 *first = next;
+
+		for (u64 i = 0; i < EACH; i++) {
+			*next++ = JUMP(0x2000 + round % CHUNKS * EACH + i);
+			*next++ = JUMP(0x1000);
+		}
+		put_steps(&sample, 0, 0, 2 * EACH, (const u32 *)first, 2 * EACH * sizeof(u64), NULL,
+			  0);
+	}
+	EXPECT_TRUE(expands_to(&sample, records, (next - records) * sizeof(u64)));
+	free(records);
 }
 
 TEST(each_decoder_has_its_own_numbers_until_its_own_flush)
@@ -204,8 +247,8 @@ TEST(steps_that_come_again_are_written_as_they_were)
 				*next++ = JUMP(first_target + 2 * number + 1);
 			}
 		}
-		put_steps(&sample, 0, round / 10, next - start, steps,
-			  (step - steps) * sizeof(u32));
+		put_steps(&sample, 0, round / 10, next - start, steps, (step - steps) * sizeof(u32),
+			  NULL, 0);
 	}
 	EXPECT_TRUE(expands_to(&sample, records, (next - records) * sizeof(u64)));
 	free(records);
@@ -237,8 +280,47 @@ TEST(malformed_paths_are_refused)
 	EXPECT_EQ(-EBADMSG, first_result(&sample));
 
 	sample = new_stream();
-	PUT_CHUNK(&sample, 0, 0, 2, PTB_STEP_TIME, PTB_JMP);
+	PUT_CHUNK(&sample, 0, 0, 1, PTB_STEP_PAD, PTB_JMP);
 	EXPECT_EQ(-EBADMSG, first_result(&sample));
+}
+
+/* Both ways that the frames can go. */
+static bool is_refused(const struct sample *sample)
+{
+	size_t end = sample_size(sample), at = sizeof(struct ptb_header);
+	const void *stream = mmap(NULL, end, PROT_READ, MAP_SHARED, sample->fd, 0);
+	struct ptb_writer *writer = ptb_writer_open("/dev/null", &sample_header, 0, NULL);
+	int ret = 0;
+
+	for (; at < end && !ret; at += ptb_load32(stream + at))
+		ret = ptb_writer_add(writer, stream + at, NULL);
+	ptb_writer_free(writer);
+	return ret == -EBADMSG && first_result(sample) == -EBADMSG;
+}
+
+TEST(malformed_stamps_are_refused)
+{
+	/* Out of order, within a record, and beyond the steps. */
+	static const u64 wrong[][2] = { { STAMP(1, 1), STAMP(0, 2) },
+					{ STAMP(0, 1), STAMP(2, 2) },
+					{ STAMP(0, 1), STAMP(5, 2) } };
+	const u32 steps[] = { PATH(0), JUMP(5), 0, PATH(0) };
+	struct sample sample;
+
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
+		sample = new_stream();
+		put_paths(&sample, 0, 0, 0, 1, 1, 10);
+		put_steps(&sample, 0, 0, 5, steps, sizeof(steps), wrong[i], 2);
+		EXPECT_TRUE(is_refused(&sample));
+	}
+	sample = new_stream();
+	sample_put(
+		&sample,
+		&(struct ptb_path_chunk){ { sizeof(struct ptb_path_chunk), PTB_FRAME_PATH_CHUNK },
+					  .nr_records = 1,
+					  .nr_stamps = 1 },
+		sizeof(struct ptb_path_chunk));
+	EXPECT_TRUE(is_refused(&sample));
 }
 
 TEST_HARNESS_MAIN

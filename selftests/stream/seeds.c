@@ -46,14 +46,15 @@ static int write_paths_seed(const char *path)
 {
 	const u64 words[] = { 0x1000 << 16 | 2, ptb_branch_record(PTB_JCC, 1, 0x2000),
 			      ptb_branch_record(PTB_RET, 2, 0x1000) };
-	const u32 steps[] = { PTB_STEP_PATH, 5 << 4 | PTB_STEP_TIME, PTB_EVENT, 0, PTB_STEP_PATH,
-			      PTB_STEP_PAD };
+	/* The last two words are a stamp. */
+	const u32 steps[] = { PTB_STEP_PATH, PTB_EVENT, 0, PTB_STEP_PATH, 5 << 16 | 1, 0 };
 	struct ptb_paths paths = { { sizeof(paths) + sizeof(words), PTB_FRAME_PATHS, 0, 0 },
 				   .count = 1 };
 	struct ptb_path_chunk chunk = { { sizeof(chunk) + sizeof(steps), PTB_FRAME_PATH_CHUNK, 0,
 					  0 },
 					.sequence = 1,
-					.nr_records = 6 };
+					.nr_records = 6,
+					.nr_stamps = 1 };
 	struct ptb_header header = sample_header;
 	struct sample sample = { .fd = creat(path, 0600) };
 

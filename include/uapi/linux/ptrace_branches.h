@@ -261,20 +261,31 @@ struct ptb_paths {
 
 /*
  * A step is a 32-bit word, and its low four bits say what it is.  If they are
- * none of these three, it is the low half of a record, and the next word is the
+ * neither of these, it is the low half of a record, and the next word is the
  * high half.  Such a record may be any, a time too, and need not be aligned.
  */
 enum ptb_step {
-	PTB_STEP_PAD = 12, /* fills the frame up to a multiple of 8 bytes */
-	PTB_STEP_TIME,	   /* a PTB_EVENT_TIME, with the last one's value (or 0) plus this value */
-	PTB_STEP_PATH,	   /* the records of the path whose number is the value */
+	PTB_STEP_PAD = 12,  /* fills the steps up to a multiple of 8 bytes */
+	PTB_STEP_PATH = 14, /* the records of the path whose number is the value */
 };
 
 #define PTB_STEP_VALUE(step) ((__u32)(step) >> 4)
 
 /*
+ * Most times are stamps, which stand apart so that a loop over the steps meets none.
+ * A stamp gives a PTB_EVENT_TIME just before the step that starts at its index:
+ *
+ *    63                        16  15   14      0
+ *   | the record's value         | high | index  |
+ *
+ * With PTB_STAMP_HIGH, it gives the PTB_EVENT_HIGH for the next stamp instead.
+ */
+#define PTB_STAMP_HIGH (1U << 15)
+#define PTB_STAMP_INDEX(stamp) (0x7fff & (unsigned int)(stamp))
+
+/*
  * Stands for exactly one struct ptb_chunk: the same first fields, and the records
- * that the steps give, one after the other and unchanged.  If the dictionary has
+ * that the steps and stamps give, one after the other and unchanged.  If the dictionary has
  * another generation or lacks one of the paths, a frame was lost, and the reader
  * must take the chunk for a gap.
  */
@@ -289,6 +300,8 @@ struct ptb_path_chunk {
 	__u16 dictionary;
 	__u16 nr_records; /* that the steps give; they fit a frame */
 	__u32 generation;
+	__u32 nr_stamps; /* they fill the frame after the steps, the first one last */
+	__u32 reserved;
 	__u32 steps[];
 };
 

@@ -225,13 +225,12 @@ static u64 find_deadline(const struct lane *lane)
 static const struct ptb_chunk *events_of(struct lane *lane)
 {
 	const struct ptb_path_chunk *chunk = (const void *)lane->chunk;
-	const u32 *step = chunk->steps, *end = (const void *)chunk + chunk->frame.size;
 	struct ptb_chunk *events = (void *)lane->replay->events;
 	__u64 *out = events->records;
 
 	if (chunk->frame.type == PTB_FRAME_CHUNK)
 		return lane->chunk;
-	for (; step < end; step++) {
+	for (const u32 *step = chunk->steps, *end = ptb_steps_end(chunk); step < end; step++) {
 		if (!ptb_is_short_step(*step))
 			*out++ = ptb_load64(step++);
 	}

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "code.h"
@@ -59,6 +60,7 @@ static int read_image(struct ptb_code_image *loaded, const struct ptb_decode_ima
 	loaded->map = make_map(image, size, fd);
 	if (!loaded->bytes || !loaded->map)
 		return ptb_fail_memory(error);
+	ptb_prefer_huge_pages(loaded->bytes, size);
 
 	for (u64 done = 0; done < size;) {
 		ssize_t got = pread(fd, loaded->bytes + done, size - done, image->offset + done);

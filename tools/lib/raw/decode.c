@@ -14,6 +14,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "code.h"
 #include "config.h"
@@ -115,7 +116,7 @@ static bool is_event(u64 record, enum ptb_event type)
 static void hide_seam(struct job *job, struct ptb_path_chunk *chunk)
 {
 	/* The slow path takes the PSB+, so up to there the steps are records. */
-	u64 *record = (u64 *)chunk->steps, *end = (void *)chunk + chunk->frame.size;
+	u64 *record = (u64 *)chunk->steps, *end = (u64 *)ptb_steps_end(chunk);
 	u64 skip[2];
 	long size = ptb_put_event(skip, PTB_EVENT_SKIP, 0, job->seam_ip) - skip;
 
@@ -130,7 +131,7 @@ static void hide_seam(struct job *job, struct ptb_path_chunk *chunk)
 
 static void find_first_error(struct first_error *first, const struct ptb_path_chunk *chunk)
 {
-	const u32 *step = chunk->steps, *end = (const void *)chunk + chunk->frame.size;
+	const u32 *step = chunk->steps, *end = ptb_steps_end(chunk);
 	u64 previous = 0;
 
 	for (; step < end && !first->found; step++) {
@@ -319,9 +320,11 @@ static void *map_memory(size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* The kernel aligns a mapping whose size is a multiple of a huge page's. */
 static size_t worker_size(const struct job *job)
 {
-	return roundup(sizeof(struct worker), 4096) + job->config.cache_size;
+	return roundup(roundup(sizeof(struct worker), 4096) + job->config.cache_size,
+		       PTB_HUGE_PAGE);
 }
 
 static struct worker *new_worker(struct job *job, unsigned int number)
@@ -333,7 +336,7 @@ static struct worker *new_worker(struct job *job, unsigned int number)
 		return NULL;
 	/* The cache is used all over at once, so page faults would cost more than decoding. */
 	if (job->cutter.nr_kept == PTB_SLICE_SIZE)
-		madvise(worker, worker_size(job), MADV_HUGEPAGE);
+		ptb_prefer_huge_pages(worker, worker_size(job));
 	worker->job = job;
 	config.dictionary = number;
 	worker->flow = ptb_flow_init((u8 *)worker + roundup(sizeof(*worker), 4096),

@@ -83,8 +83,8 @@ IS(PTB_FRAME_COUNTS, 11);
 IS(PTB_FRAME_LIBRARY, 0x8000);
 
 IS(PTB_STEP_PAD, 12);
-IS(PTB_STEP_TIME, 13);
 IS(PTB_STEP_PATH, 14);
+IS(PTB_STAMP_HIGH, 0x8000);
 
 IS(PTB_CLOCK_MONOTONIC, 0);
 IS(PTB_CLOCK_PERF, 1);
@@ -203,7 +203,7 @@ AT(ptb_paths, generation, 20);
 AT(ptb_paths, first, 24);
 AT(ptb_paths, words, 32);
 
-SIZE(ptb_path_chunk, 48);
+SIZE(ptb_path_chunk, 56);
 AT(ptb_path_chunk, pid, 16);
 AT(ptb_path_chunk, tid, 20);
 AT(ptb_path_chunk, address, 24);
@@ -213,7 +213,8 @@ AT(ptb_path_chunk, flags, 38);
 AT(ptb_path_chunk, dictionary, 40);
 AT(ptb_path_chunk, nr_records, 42);
 AT(ptb_path_chunk, generation, 44);
-AT(ptb_path_chunk, steps, 48);
+AT(ptb_path_chunk, nr_stamps, 48);
+AT(ptb_path_chunk, steps, 56);
 
 SIZE(ptb_count, 32);
 AT(ptb_count, to, 8);

@@ -1,30 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * A path is known by its start and a 64-bit hash of its records, which are not kept: comparing
+ * them would cost two more cache misses.  The hash has secret keys, so no trace can aim at it.
+ * Two of the few paths from one start then agree far less often than memory fails.
+ */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "define.h"
 
 #define FIRST_SLOTS 4096
 
 struct ptb_path_slot {
-	u32 hash; /* 0 if the slot is free */
-	u32 id;
-	u32 rank;
+	u64 hash;
+	struct ptb_memo memo; /* none if the slot is free */
 };
 
 static bool grow_slots(struct ptb_definer *definer)
 {
-	u32 count = 2 * definer->nr_slots ?: FIRST_SLOTS;
+	u32 count = 4 * definer->nr_slots ?: FIRST_SLOTS;
 	struct ptb_path_slot *slots = calloc(count, sizeof(*slots));
 
 	if (!slots)
 		return false;
+	ptb_prefer_huge_pages(slots, count * sizeof(*slots));
 	for (u32 old = 0; old < definer->nr_slots; old++) {
 		u32 i = definer->slots[old].hash;
 
-		while (definer->slots[old].hash && slots[i & (count - 1)].hash)
+		if (!definer->slots[old].memo.size)
+			continue;
+		while (slots[i & (count - 1)].memo.size)
 			i++;
-		if (definer->slots[old].hash)
-			slots[i & (count - 1)] = definer->slots[old];
+		slots[i & (count - 1)] = definer->slots[old];
 	}
 	free(definer->slots);
 	definer->slots = slots;
@@ -32,113 +39,133 @@ static bool grow_slots(struct ptb_definer *definer)
 	return true;
 }
 
-static __always_inline u32 hash_path(const struct ptb_definer *definer, u64 start,
-				     const u64 *records, u32 count)
+static u64 hash_path(const struct ptb_definer *definer, u64 start, const u64 *records, u32 count)
 {
-	u64 hash = ptb_mix(definer->seed, start);
+	u64 hash = ptb_mix(definer->secrets[0], start);
 
-	for (u32 i = 0; i < count; i++)
-		hash = ptb_mix(hash, records[i]);
-	return hash | 1U << 31;
-}
+	for (u32 i = 0; i < count; i++) {
+		unsigned __int128 product =
+			(unsigned __int128)(hash ^ records[i]) * definer->secrets[1];
 
-/* The path's slot, or the free one where it belongs. */
-static __always_inline struct ptb_path_slot *find_slot(const struct ptb_definer *definer, u32 hash,
-						       u64 start, const u64 *records, u32 count)
-{
-	for (u32 i = hash;; i++) {
-		struct ptb_path_slot *slot = &definer->slots[i & (definer->nr_slots - 1)];
-		const struct ptb_path *path;
-
-		if (!slot->hash)
-			return slot;
-		if (slot->hash != hash)
-			continue;
-		path = &definer->dictionary.paths[slot->id];
-		if (path->start == start && path->count == count &&
-		    !memcmp(definer->dictionary.records + path->first, records,
-			    count * sizeof(*records)))
-			return slot;
+		hash = product ^ product >> 64;
 	}
+	return hash;
 }
 
-/* Returns the rank of the path, which must be new. */
-static u32 add_path(struct ptb_definer *definer, u32 hash, u64 start, const u64 *records, u32 count)
+u32 ptb_spot_at(struct ptb_definer *definer, u64 position)
 {
-	struct ptb_junction *junction = ptb_junction_add_path(&definer->junctions, start);
-	int id = ptb_dictionary_add(&definer->dictionary, start, records, count);
+	u32 next = definer->junctions.used + 1;
+	struct ptb_junction *junction = ptb_junction_find(&definer->junctions, position);
 
-	if (!junction || id < 0 || ((u32)id >= definer->nr_slots / 2 && !grow_slots(definer))) {
+	if (junction)
+		return junction->exits;
+	if (ptb_reserve(&definer->spots, &definer->max_spots, next + 1, sizeof(*definer->spots)))
+		junction = ptb_junction_add_path(&definer->junctions, position);
+	if (!junction) {
 		definer->out_of_memory = true;
 		return 0;
 	}
-	*find_slot(definer, hash, start, records, count) =
-		(struct ptb_path_slot){ hash, id, junction->nr_paths - 1 };
-	return junction->nr_paths - 1;
+	definer->spots[next] = (struct ptb_spot){ .position = position };
+	junction->exits = next;
+	return next;
 }
 
-/* Returns the rank of the path that is @record alone. */
-static u32 define_record(struct ptb_definer *definer, u64 position, u64 record, bool last)
+static struct ptb_memo code_rank(u32 rank)
 {
-	u32 hash = hash_path(definer, position, &record, 1);
-	const struct ptb_path_slot *slot = find_slot(definer, hash, position, &record, 1);
-	u64 surprise = PTB_RECORD_VALUE(record) - ptb_guess_value(position, record);
-	u8 *out = definer->out;
+	u32 medium = rank - PTB_SHORT_RANKS;
 
-	if (slot->hash) {
-		definer->out = ptb_put_number(out, 2 * (PTB_CODE_KNOWN + slot->rank) + last);
-		return slot->rank;
-	}
-	out = ptb_put_number(out, 2 * (PTB_CODE_NEW + PTB_RECORD_KIND(record)) + last);
-	out = ptb_put_number(out, PTB_RECORD_LENGTH(record));
-	definer->out = ptb_put_difference(out, sign_extend64(surprise, 47));
-	return add_path(definer, hash, position, &record, 1);
+	if (rank < PTB_SHORT_RANKS)
+		return (struct ptb_memo){ .code = rank, .size = 1 };
+	if (medium < PTB_MEDIUM_RANKS)
+		return (struct ptb_memo){ .code = (PTB_SHORT_RANKS + (medium >> 8)) | (u8)medium
+											      << 8,
+					  .size = 2 };
+	return (struct ptb_memo){ .code = (PTB_LONG_RANK + (rank >> 16)) | (u16)rank << 8,
+				  .size = 3 };
 }
 
-static noinline u32 define_path(struct ptb_definer *definer, u32 hash, u64 start,
-				const u64 *records, u32 count)
+/* Returns the position after the path. */
+static u64 write_definition(struct ptb_definer *definer, u64 position, const u64 *records,
+			    u32 count)
 {
-	u64 position = start;
-	u32 rank = 0;
+	bool moved = position != definer->defined_up_to;
+	u8 *out = ptb_put_number(definer->out, 2 * count + moved);
 
-	if (start != definer->defined_up_to) {
-		u8 *out = ptb_put_number(definer->out, 2 * PTB_CODE_MOVE);
-
-		definer->out = ptb_put_difference(out, start - definer->defined_up_to);
-	}
+	if (moved)
+		out = ptb_put_difference(out, position - definer->defined_up_to);
 	for (u32 i = 0; i < count; i++) {
-		rank = define_record(definer, position, records[i], i == count - 1);
+		u64 surprise = PTB_RECORD_VALUE(records[i]) - ptb_guess_value(position, records[i]);
+
+		out = ptb_put_number(out, (u16)records[i]);
+		out = ptb_put_difference(out, sign_extend64(surprise, 47));
 		position = ptb_position_after(position, records[i]);
 	}
+	definer->out = out;
 	definer->defined_up_to = position;
-	return count == 1 ? rank : add_path(definer, hash, start, records, count);
+	return position;
 }
 
-u32 ptb_rank_of(struct ptb_definer *definer, u64 start, const u64 *records, u32 count)
+static noinline struct ptb_memo define_path(struct ptb_definer *definer, struct ptb_path_slot *slot,
+					    u32 start, const u64 *records, u32 count)
 {
-	u32 hash = hash_path(definer, start, records, count);
-	const struct ptb_path_slot *slot = find_slot(definer, hash, start, records, count);
+	struct ptb_spot *spot = &definer->spots[start];
+	struct ptb_memo memo = code_rank(spot->nr_paths++);
 
-	return slot->hash ? slot->rank : define_path(definer, hash, start, records, count);
+	memo.start = start;
+	memo.end = ptb_spot_at(definer, write_definition(definer, spot->position, records, count));
+	slot->memo = memo;
+	definer->nr_records += count;
+	if (++definer->nr_paths > definer->nr_slots / 2 && !grow_slots(definer))
+		definer->out_of_memory = true;
+	return memo;
+}
+
+struct ptb_memo ptb_memo_of(struct ptb_definer *definer, u32 start, const u64 *records, u32 count)
+{
+	u64 hash;
+
+	if (definer->out_of_memory)
+		return (struct ptb_memo){};
+	hash = hash_path(definer, definer->spots[start].position, records, count);
+	for (u32 i = hash;; i++) {
+		struct ptb_path_slot *slot = &definer->slots[i & (definer->nr_slots - 1)];
+
+		if (slot->hash == hash && slot->memo.start == start)
+			return slot->memo;
+		if (!slot->memo.size) {
+			slot->hash = hash;
+			return define_path(definer, slot, start, records, count);
+		}
+	}
+}
+
+void ptb_definer_expect(const struct ptb_definer *definer, u64 start, const u64 *records, u32 count)
+{
+	u64 hash = hash_path(definer, start, records, count);
+
+	__builtin_prefetch(&definer->slots[hash & (definer->nr_slots - 1)]);
+	ptb_junction_expect(&definer->junctions, PTB_RECORD_VALUE(records[count - 1]));
 }
 
 bool ptb_definer_init(struct ptb_definer *definer)
 {
-	definer->seed = ptb_fresh_number(definer);
+	definer->secrets[0] = ptb_fresh_number(definer);
+	definer->secrets[1] = ptb_fresh_number(definer->secrets + 1) | BIT_ULL(63) | 1;
 	return grow_slots(definer);
 }
 
 void ptb_definer_exit(struct ptb_definer *definer)
 {
-	ptb_dictionary_exit(&definer->dictionary);
 	ptb_junctions_free(&definer->junctions);
+	free(definer->spots);
 	free(definer->slots);
 }
 
 void ptb_definer_reset(struct ptb_definer *definer)
 {
-	ptb_dictionary_reset(&definer->dictionary);
 	ptb_junctions_free(&definer->junctions);
 	memset(definer->slots, 0, definer->nr_slots * sizeof(*definer->slots));
+	definer->nr_paths = 0;
+	definer->nr_records = 0;
 	definer->defined_up_to = 0;
 }

@@ -2,6 +2,7 @@
 /* The positions that paths leave from, in a hash table with linear probing. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "packing.h"
 
 #define FIRST_SIZE 1024
@@ -23,6 +24,13 @@ struct ptb_junction *ptb_junction_find(const struct ptb_junctions *junctions, u6
 	return slot && slot->nr_paths ? slot : NULL;
 }
 
+void ptb_junction_expect(const struct ptb_junctions *junctions, u64 position)
+{
+	if (junctions->size)
+		__builtin_prefetch(&junctions->slots[ptb_mix(junctions->seed, position) &
+						     (junctions->size - 1)]);
+}
+
 static bool grow(struct ptb_junctions *junctions)
 {
 	struct ptb_junctions larger = {
@@ -34,6 +42,7 @@ static bool grow(struct ptb_junctions *junctions)
 	larger.slots = calloc(larger.size, sizeof(*larger.slots));
 	if (!larger.slots)
 		return false;
+	ptb_prefer_huge_pages(larger.slots, larger.size * sizeof(*larger.slots));
 	for (u32 i = 0; i < junctions->size; i++) {
 		if (junctions->slots[i].nr_paths)
 			*slot_of(&larger, junctions->slots[i].position) = junctions->slots[i];

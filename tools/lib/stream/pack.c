@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * A chunk comes as records, which are cut into paths here; as a reader's steps; or as a
- * decoder's.  The last two have numbers for their paths, under which a memo keeps the
- * rank.  A step then costs one load, so that writing keeps up with decoding.
+ * decoder's.  The last two have numbers for their paths, under which a memo is kept.
+ * A step then costs one load, so that writing keeps up with decoding.
  */
 #include <sys/param.h>
 #include <zlib.h>
 
 #include "base/array.h"
+#include "decode/record.h"
 #include "define.h"
 #include "pack.h"
 
@@ -17,31 +18,17 @@
 
 #define MAX_STEPS (PTB_MAX_FRAME / sizeof(u32))
 #define MAX_TIME_BYTES 12
-#define MAX_RANK_BYTES 4
 
-static_assert(PTB_FULL_BLOCK + PTB_MAX_RECORDS * PTB_MAX_RECORD_DEFINITION +
+static_assert(PTB_FULL_BLOCK + 2 * PTB_MAX_RECORDS * PTB_MAX_RECORD_DEFINITION +
 			      MAX_STEPS * MAX_TIME_BYTES <
 		      PTB_MAX_FILE_BLOCK,
 	      "one more frame has to fit");
 
-/*
- * A memo says what became of a path when it was last taken; or it is 0.  A rank holds only
- * at one position, so memos have a number for that, and for the one that the path leads to.
- *
- *    63    42 41     20 19  16 15              0
- *   | end    | start   | size | the rank's code |
- */
-#define SPOT_BITS 22
-#define NR_LITERALS 8192
-#define NO_SPOT U32_MAX
-#define MEMO_SIZE(memo) ((memo) >> 16 & 0xf)
-#define MEMO_START(memo) ((u32)((memo) >> 20) & ((1U << SPOT_BITS) - 1))
-#define MEMO_END(memo) ((u32)((memo) >> 42))
-
 /* The memos for one numbering of paths. */
 struct memos {
-	u64 *items;
+	struct ptb_memo *items;
 	size_t count, capacity;
+	size_t first_new; /* with the chunk in hand */
 	u64 generation;
 };
 
@@ -51,17 +38,9 @@ struct ptb_packer {
 
 	struct memos *memos; /* the first for a reader's steps, and then by decoder */
 	size_t nr_memos, max_memos;
-	/* The positions that memos know.  A spot is the number of one, and counts from 1. */
-	struct ptb_junctions spots; /* ->exits is the spot */
-	u64 *positions;
-	size_t max_positions;
-	struct literal {
-		u64 record;
-		u64 memo;
-	} literals[NR_LITERALS]; /* by hash */
 
 	/* The chunk in hand. */
-	u64 position;
+	u32 spot;
 	u32 nr_steps; /* since the last time */
 	s64 time, advance, latest;
 	bool lasting; /* it matters beyond its last time */
@@ -100,22 +79,11 @@ static u8 *put_changes(u8 *out, u8 tag, const void *item, void *last, size_t siz
 	return next;
 }
 
-/* Returns the size of the code. */
-static inline u32 put_rank(struct ptb_packer *packer, u32 rank)
+/* Returns where the next code goes.  It writes over a few bytes more. */
+static __always_inline u8 *put_code(u8 *out, struct ptb_memo memo)
 {
-	u32 excess = rank - PTB_SHORT_RANKS, code = rank, size = 1;
-
-	if (excess < PTB_MEDIUM_RANKS) {
-		code = (PTB_SHORT_RANKS + (excess >> 8)) | (excess & 0xff) << 8;
-		size = 2;
-	} else if (rank >= PTB_SHORT_RANKS) {
-		code = 0xff | rank << 8;
-		size = MAX_RANK_BYTES;
-	}
-	memcpy(packer->steps_end, &code, sizeof(code));
-	packer->steps_end += size;
-	packer->nr_steps++;
-	return size;
+	memcpy(out, &memo, sizeof(u32));
+	return out + memo.size;
 }
 
 /*
@@ -132,22 +100,23 @@ static bool is_lasting(struct ptb_packer *packer, u64 record, bool last)
 	       (last && ptb_is_event(record, PTB_EVENT_HIGH));
 }
 
-/* Returns the size of the path's code; or 0 if it has events that each chunk has to see. */
-static __always_inline u32 put_path(struct ptb_packer *packer, const u64 *records, u32 count,
-				    bool only_branches)
+/* Returns the path's memo; or none if it has events that each chunk has to see. */
+static __always_inline struct ptb_memo put_path(struct ptb_packer *packer, const u64 *records,
+						u32 count, bool only_branches)
 {
-	u32 size =
-		put_rank(packer, ptb_rank_of(&packer->definer, packer->position, records, count));
+	struct ptb_memo memo = ptb_memo_of(&packer->definer, packer->spot, records, count);
 
-	for (u32 i = only_branches ? count - 1 : 0; i < count; i++) {
-		packer->position = ptb_position_after(packer->position, records[i]);
+	packer->steps_end = put_code(packer->steps_end, memo);
+	packer->spot = memo.end;
+	packer->nr_steps++;
+	for (u32 i = 0; i < count && !only_branches; i++) {
 		if (PTB_RECORD_KIND(records[i]) == PTB_EVENT &&
 		    PTB_RECORD_TYPE(records[i]) != PTB_EVENT_CAUSE) {
 			packer->lasting |= is_lasting(packer, records[i], i == count - 1);
-			size = 0;
+			memo = (struct ptb_memo){};
 		}
 	}
-	return size;
+	return memo;
 }
 
 static inline bool is_time(u64 record)
@@ -177,11 +146,14 @@ static inline bool turns_back(u64 position, u64 record)
  * A path ends where the code returns or loops.  That depends on the records alone,
  * so after a time has cut one short, the same code soon gives the same paths again.
  */
-static void put_records(struct ptb_packer *packer, const u64 *next, const u64 *end)
+static void put_records(struct ptb_packer *packer, const struct ptb_chunk *chunk)
 {
+	const u64 *next = chunk->records, *end = next + ptb_chunk_records(chunk);
+	u64 position = chunk->address;
+
 	while (next != end) {
 		const u64 *first = next, *limit = first + MIN(end - first, MAX_CUT_RECORDS);
-		u64 position = packer->position, record;
+		u64 record;
 
 		if (is_time(*next)) {
 			put_time(packer, PTB_RECORD_VALUE(*next++));
@@ -194,12 +166,14 @@ static void put_records(struct ptb_packer *packer, const u64 *next, const u64 *e
 				break;
 			position = PTB_RECORD_VALUE(record);
 		} while (next != limit && !is_time(*next));
+		position = ptb_position_after(position, record);
 		put_path(packer, first, next - first, PTB_RECORD_KIND(record) != PTB_EVENT);
 	}
 }
 
 /* Room for the memos of @count paths, from source number @source.  NULL without memory. */
-static u64 *prepare_memos(struct ptb_packer *packer, size_t source, u64 generation, size_t count)
+static struct memos *prepare_memos(struct ptb_packer *packer, size_t source, u64 generation,
+				   size_t count)
 {
 	struct memos *memos;
 
@@ -211,179 +185,194 @@ static u64 *prepare_memos(struct ptb_packer *packer, size_t source, u64 generati
 	if (memos->generation != generation)
 		memos->count = 0;
 	memos->generation = generation;
-	if (!ptb_reserve(&memos->items, &memos->capacity, count + 1, sizeof(u64)))
+	if (!ptb_reserve(&memos->items, &memos->capacity, count + 1, sizeof(*memos->items)))
 		return NULL;
+	memos->first_new = memos->count;
 	while (memos->count < count)
-		memos->items[memos->count++] = 0;
-	return memos->items;
+		memos->items[memos->count++] = (struct ptb_memo){};
+	return memos;
 }
 
-/* Gives the present position a spot, if it has none and there is room. */
-static u32 find_spot(struct ptb_packer *packer)
+/* Puts a record that is in no path. */
+static void put_literal(struct ptb_packer *packer, u64 record)
 {
-	struct ptb_junction *spot = ptb_junction_find(&packer->spots, packer->position);
-	u32 next = packer->spots.used + 1;
-
-	if (spot)
-		return spot->exits;
-	if (next >> SPOT_BITS ||
-	    !ptb_reserve(&packer->positions, &packer->max_positions, next + 1, sizeof(u64)))
-		return NO_SPOT;
-	spot = ptb_junction_add_path(&packer->spots, packer->position);
-	if (!spot)
-		return NO_SPOT;
-	packer->positions[next] = packer->position;
-	spot->exits = next;
-	return next;
-}
-
-/* Puts a path whose *@memo did not fit at the spot @start.  Returns the spot after it. */
-static noinline u32 put_and_remember(struct ptb_packer *packer, const struct ptb_path *path,
-				     const u64 *records, u32 start, u64 *memo)
-{
-	const u8 *code = packer->steps_end;
-	u32 size = put_path(packer, records + path->first, path->count, path->plain);
-	u32 end = find_spot(packer);
-
-	if (size && size <= sizeof(u16) && start != NO_SPOT && end != NO_SPOT)
-		*memo = (u64)end << 42 | (u64)start << 20 | size << 16 | ptb_load16(code);
-	return end;
-}
-
-/* Puts a record that is in no path, at the spot @start.  Returns the spot after it. */
-static u32 put_literal(struct ptb_packer *packer, u64 record, u32 start)
-{
-	struct literal *literal = &packer->literals[ptb_mix(start, record) % NR_LITERALS];
-
-	if (is_time(record)) {
+	if (is_time(record))
 		put_time(packer, PTB_RECORD_VALUE(record));
-		return start;
-	}
-	if (literal->record != record || MEMO_START(literal->memo) != start) {
-		*literal = (struct literal){ record, 0 };
-		return put_and_remember(packer, &(struct ptb_path){ .count = 1 }, &record, start,
-					&literal->memo);
-	}
-	memcpy(packer->steps_end, &literal->memo, sizeof(u16));
-	packer->steps_end += MEMO_SIZE(literal->memo);
-	packer->nr_steps++;
-	packer->position = ptb_position_after(packer->position, record);
-	return MEMO_END(literal->memo);
+	else
+		put_path(packer, &record, 1, false);
 }
 
 /*
- * Puts the steps from @next on that have a memo, and times, and returns the first of any
- * other kind.  The steps are a decoder's if @decoded, and else a reader's.
+ * Puts the steps from @next on that have a memo, and returns the first other.  The steps
+ * are a decoder's if @decoded, and else a reader's.
  */
 static __always_inline const u32 *put_known_steps(struct ptb_packer *packer, const u32 *next,
-						  const u32 *end, const u64 *memos, size_t nr_memos,
-						  bool decoded, u32 *spot)
+						  const u32 *end, const struct ptb_memo *memos,
+						  size_t nr_memos, bool decoded)
 {
-	const u32 *counted = next;
+	const u32 *first = next;
 	u8 *out = packer->steps_end;
-	u32 at = *spot;
+	u32 spot = packer->spot;
 
 	for (; next != end; next++) {
 		/* A step of another kind gets a number beyond all paths. */
 		u32 step = decoded ? *next - PTB_STEP_PATH : *next;
 		u32 number = decoded ? step >> 4 | step << 28 : step;
+		struct ptb_memo memo;
 
-		if (likely(number < nr_memos)) {
-			u64 memo = memos[number];
-
-			if (unlikely(MEMO_START(memo) != at))
-				break;
-			memcpy(out, &memo, sizeof(u16));
-			out += MEMO_SIZE(memo);
-			at = MEMO_END(memo);
-		} else if (decoded && PTB_RECORD_KIND(*next) == PTB_STEP_TIME) {
-			packer->nr_steps += next - counted;
-			counted = next + 1;
-			put_time(packer, sign_extend64(packer->time + PTB_STEP_VALUE(*next), 47));
-		} else {
+		if (unlikely(number >= nr_memos))
 			break;
-		}
+		memo = memos[number];
+		if (unlikely(memo.start != spot))
+			break;
+		out = put_code(out, memo);
+		spot = memo.end;
 	}
-	if (at != *spot)
-		packer->position = packer->positions[at];
-	packer->nr_steps += next - counted;
+	packer->nr_steps += next - first;
 	packer->steps_end = out;
-	*spot = at;
+	packer->spot = spot;
 	return next;
 }
 
 static int put_steps(struct ptb_packer *packer, const struct ptb_steps *steps)
 {
-	u64 *memos = prepare_memos(packer, 0, steps->generation, steps->nr_paths);
+	struct memos *memos = prepare_memos(packer, 0, steps->generation, steps->nr_paths);
 	const u32 *next = steps->steps, *end = next + steps->count;
-	u32 spot = find_spot(packer);
 
 	while (memos) {
+		const struct ptb_path *path;
 		u32 step;
 
-		next = put_known_steps(packer, next, end, memos, steps->nr_paths, false, &spot);
+		next = put_known_steps(packer, next, end, memos->items, steps->nr_paths, false);
 		if (next == end)
 			return 0;
 		step = *next++;
-		if (step & PTB_STEP_LITERAL)
-			spot = put_literal(packer, steps->literals[step & ~PTB_STEP_LITERAL], spot);
-		else
-			spot = put_and_remember(packer, &steps->paths[step], steps->records, spot,
-						&memos[step]);
+		if (step & PTB_STEP_LITERAL) {
+			put_literal(packer, steps->literals[step & ~PTB_STEP_LITERAL]);
+			continue;
+		}
+		path = &steps->paths[step];
+		memos->items[step] =
+			put_path(packer, steps->records + path->first, path->count, path->plain);
 	}
 	return -ENOMEM;
 }
 
-/*
- * The number of records is not checked, which would take a second load for each step.  A
- * reader does that.  Here it is enough that those which are defined stay within the limit.
- */
+/* A decoder's chunk on its way into the block. */
+struct decoded {
+	const struct ptb_dictionary *dictionary;
+	const struct ptb_numbering *numbering;
+	struct ptb_memo *memos;
+	const u32 *next, *end;
+	const u64 *stamp; /* above the next */
+	/*
+	 * The number of records is not checked, which would take a second load for each step.  A
+	 * reader does that.  Here it is enough that those which are defined stay within the limit.
+	 */
+	int room;
+};
+
+/* A decoder tells its paths just before they are taken.  Their cache misses can thus overlap. */
+static void expect_paths(const struct ptb_packer *packer, const struct decoded *in, size_t first)
+{
+	for (size_t i = first; i < in->numbering->nr_aliases; i++) {
+		struct ptb_alias alias = in->numbering->aliases[i];
+		const struct ptb_path *path;
+
+		if (!alias.count)
+			continue;
+		path = &in->dictionary->paths[alias.id];
+		ptb_definer_expect(&packer->definer, path->start,
+				   in->dictionary->records + path->first, path->count);
+	}
+}
+
+/* Puts the steps up to one that is no path.  Returns false if a path is wrong. */
+static bool put_decoded_paths(struct ptb_packer *packer, struct decoded *in)
+{
+	for (;;) {
+		const struct ptb_path *path;
+		struct ptb_alias alias;
+		u32 number;
+
+		in->next = put_known_steps(packer, in->next, in->end, in->memos,
+					   in->numbering->nr_aliases, true);
+		if (in->next == in->end || PTB_RECORD_KIND(*in->next) != PTB_STEP_PATH)
+			return true;
+		number = PTB_STEP_VALUE(*in->next++);
+		if (number >= in->numbering->nr_aliases)
+			return false;
+		alias = in->numbering->aliases[number];
+		in->room -= alias.count;
+		if (!alias.count || in->room < 0)
+			return false;
+		path = &in->dictionary->paths[alias.id];
+		in->memos[number] = put_path(packer, in->dictionary->records + path->first,
+					     path->count, path->plain);
+	}
+}
+
+/* Puts the stamps among the paths that were just put, at the indexes from @first to @last. */
+static bool put_stamps(struct ptb_packer *packer, struct decoded *in, u32 first, u32 last)
+{
+	packer->nr_steps -= last - first;
+	for (; in->stamp != (const u64 *)in->end; in->stamp--) {
+		/* One with PTB_STAMP_HIGH is thus never reached. */
+		u16 index = in->stamp[-1];
+
+		if (index > last)
+			break;
+		if (index < first)
+			return false;
+		packer->nr_steps += index - first;
+		put_time(packer, PTB_RECORD_VALUE(in->stamp[-1]));
+		first = index;
+	}
+	packer->nr_steps += last - first;
+	return true;
+}
+
 static int put_decoded_steps(struct ptb_packer *packer, const struct ptb_path_chunk *chunk,
 			     const struct ptb_translator *translator)
 {
-	const struct ptb_numbering *numbering = ptb_numbering_of(translator, chunk);
-	const u32 *next = chunk->steps, *end = (const void *)chunk + chunk->frame.size;
-	u32 spot = find_spot(packer);
-	int room = PTB_MAX_RECORDS;
-	u64 *memos;
+	struct decoded in = {
+		.dictionary = &translator->dictionary,
+		.numbering = ptb_numbering_of(translator, chunk),
+		.next = chunk->steps,
+		.end = ptb_steps_end(chunk),
+		.stamp = (const void *)chunk + chunk->frame.size,
+		.room = PTB_MAX_RECORDS,
+	};
+	const struct memos *memos;
 
-	if (!numbering)
+	if (!in.numbering)
 		return -ENOENT;
-	memos = prepare_memos(packer, 1 + chunk->dictionary, numbering->starts,
-			      numbering->nr_aliases);
-	while (memos) {
-		u32 step, number;
+	memos = prepare_memos(packer, 1 + chunk->dictionary, in.numbering->starts,
+			      in.numbering->nr_aliases);
+	if (!memos)
+		return -ENOMEM;
+	in.memos = memos->items;
+	expect_paths(packer, &in, memos->first_new);
+	for (;;) {
+		u32 first = in.next - chunk->steps, step;
 
-		next = put_known_steps(packer, next, end, memos, numbering->nr_aliases, true,
-				       &spot);
-		if (next == end)
-			return 0;
-		step = *next++;
-		number = PTB_STEP_VALUE(step);
-		if (PTB_RECORD_KIND(step) == PTB_STEP_PATH) {
-			struct ptb_alias alias;
-
-			if (number >= numbering->nr_aliases)
-				return -ENOENT;
-			alias = numbering->aliases[number];
-			room -= alias.count;
-			if (!alias.count || room < 0)
-				return -ENOENT;
-			spot = put_and_remember(packer, &translator->dictionary.paths[alias.id],
-						translator->dictionary.records, spot,
-						&memos[number]);
-		} else if (PTB_RECORD_KIND(step) != PTB_STEP_PAD) {
-			if (next == end || --room < 0)
-				return -ENOENT;
-			spot = put_literal(packer, step | (u64)*next++ << 32, spot);
-		}
+		if (!put_decoded_paths(packer, &in) ||
+		    !put_stamps(packer, &in, first, in.next - chunk->steps))
+			return -ENOENT;
+		if (in.next == in.end)
+			return in.stamp == (const u64 *)in.end ? 0 : -ENOENT;
+		step = *in.next++;
+		if (PTB_RECORD_KIND(step) == PTB_STEP_PAD)
+			continue;
+		if (in.next == in.end || --in.room < 0)
+			return -ENOENT;
+		put_literal(packer, step | (u64)*in.next++ << 32);
 	}
-	return -ENOMEM;
 }
 
 static void begin_chunk(struct ptb_packer *packer, u64 address)
 {
-	packer->position = address;
+	packer->spot = ptb_spot_at(&packer->definer, address);
 	packer->nr_steps = 0;
 	packer->time = 0;
 	packer->advance = 0;
@@ -433,7 +422,7 @@ static int put_chunk(struct ptb_packer *packer, const struct ptb_chunk *chunk,
 {
 	begin_chunk(packer, chunk->address);
 	if (!steps)
-		put_records(packer, chunk->records, chunk->records + ptb_chunk_records(chunk));
+		put_records(packer, chunk);
 	return end_chunk(packer, chunk, steps ? put_steps(packer, steps) : 0);
 }
 
@@ -450,16 +439,19 @@ int ptb_packer_add(struct ptb_packer *packer, const struct ptb_frame *frame,
 	return 0;
 }
 
-/* Whether the next chunk could pass a limit.  Each of its records may be in two new paths. */
+/*
+ * Whether the next chunk could pass a limit.  Each of its records may be in a new path, and
+ * in a second one if it is first tried as a decoder's steps.
+ */
 static bool needs_reset(const struct ptb_packer *packer)
 {
-	const struct ptb_dictionary *dictionary = &packer->definer.dictionary;
+	const struct ptb_definer *definer = &packer->definer;
 
-	return dictionary->nr_paths > PTB_MAX_FILE_PATHS - 2 * PTB_MAX_RECORDS ||
-	       dictionary->nr_records > PTB_MAX_FILE_RECORDS - 2 * PTB_MAX_RECORDS ||
-	       packer->spots.used > PTB_MAX_FILE_PATHS ||
+	return definer->nr_paths > PTB_MAX_FILE_PATHS - 2 * PTB_MAX_RECORDS ||
+	       definer->nr_records > PTB_MAX_FILE_RECORDS - 2 * PTB_MAX_RECORDS ||
+	       definer->junctions.used >= BIT(PTB_SPOT_BITS) - 2 * (PTB_MAX_RECORDS + 1) ||
 	       packer->definition_bytes + (packer->definer.out - packer->definitions) >
-		       PTB_MAX_DEFINITION_BYTES - PTB_MAX_RECORD_DEFINITION * PTB_MAX_RECORDS;
+		       PTB_MAX_DEFINITION_BYTES - 2 * PTB_MAX_RECORD_DEFINITION * PTB_MAX_RECORDS;
 }
 
 size_t ptb_packer_size(const struct ptb_packer *packer)
@@ -481,8 +473,6 @@ static void begin_block(struct ptb_packer *packer, u32 number)
 
 	packer->head.flags = PTB_FILE_BLOCK_RESET;
 	ptb_definer_reset(&packer->definer);
-	ptb_junctions_free(&packer->spots);
-	memset(packer->literals, 0, sizeof(packer->literals));
 	packer->definition_bytes = 0;
 	for (size_t i = 0; i < packer->nr_memos; i++)
 		packer->memos[i].count = 0;
@@ -527,10 +517,8 @@ void ptb_packer_free(struct ptb_packer *packer)
 	if (!packer)
 		return;
 	ptb_definer_exit(&packer->definer);
-	ptb_junctions_free(&packer->spots);
 	for (size_t i = 0; i < packer->nr_memos; i++)
 		free(packer->memos[i].items);
 	free(packer->memos);
-	free(packer->positions);
 	free(packer);
 }

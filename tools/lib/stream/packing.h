@@ -9,13 +9,12 @@
  *
  * The paths.  Those that leave one position have ranks, in order of definition.
  * The position is what ptb_position_after() makes of the records so far; it starts
- * as 0 after a reset.  A definition is a list of numbers, each twice a code, plus 1
- * for the last:
+ * as 0 after a reset.  A definition is:
  *
- *   PTB_CODE_MOVE	    only first: a difference, to the position where the path starts
- *   PTB_CODE_NEW + kind    a record, which also becomes a path by itself: its bits 15:4
- *			    as a number, and its value as a difference from ptb_guess_value()
- *   PTB_CODE_KNOWN + rank  the record of that path, which has no other
+ *   a number	    twice its count of records, plus 1 if the next item is there
+ *   a difference   to the position where the path starts
+ *   each record    its low 16 bits as a number, and its value as a difference from
+ *		    ptb_guess_value()
  *
  * The steps.  For each chunk, the rank of every path that it takes, from its address
  * on; then its PTB_EVENT_TIME records.  Each of those is the number of paths since
@@ -45,18 +44,15 @@ struct ptb_chunk_summary {
 	u32 times_size;
 };
 
-enum {
-	PTB_CODE_MOVE,
-	PTB_CODE_NEW,
-	PTB_CODE_KNOWN = PTB_CODE_NEW + 16,
-};
-
 /*
  * A rank below PTB_SHORT_RANKS is one byte.  The next ones are two: what they exceed
- * it by, the high byte first and raised by it.  The rest are 0xff and three bytes.
+ * it by, the high byte first and raised by it.  The rest are three: their high byte,
+ * raised by PTB_LONG_RANK, and then the low 16 bits.
  */
-#define PTB_SHORT_RANKS 224
-#define PTB_MEDIUM_RANKS ((0xff - PTB_SHORT_RANKS) << 8)
+#define PTB_SHORT_RANKS 216
+#define PTB_LONG_RANK (0x100 - (PTB_MAX_FILE_PATHS >> 16))
+#define PTB_MEDIUM_RANKS ((PTB_LONG_RANK - PTB_SHORT_RANKS) << 8)
+#define PTB_MAX_RANK_BYTES 3
 
 static inline bool ptb_moves_position(u64 record)
 {
@@ -95,6 +91,8 @@ struct ptb_junctions {
 
 /* NULL if no path leaves @position. */
 struct ptb_junction *ptb_junction_find(const struct ptb_junctions *junctions, u64 position);
+/* Fetches what finding it will need into the CPU's cache. */
+void ptb_junction_expect(const struct ptb_junctions *junctions, u64 position);
 /* Counts one more path from @position.  NULL without memory.  Other junctions may move. */
 struct ptb_junction *ptb_junction_add_path(struct ptb_junctions *junctions, u64 position);
 /* Leaves the table empty. */

@@ -127,51 +127,38 @@ static int take_paths(struct ptb_translator *translator, const struct ptb_paths 
 
 /* The chunk in hand. */
 struct progress {
-	const u32 *next, *end;
+	const u32 *next;
+	u32 *out;
+	u64 *literals;
 	u32 nr_literals;
-	u64 time;
+	int left; /* records.  Each step gives at least one, so counting those keeps within room. */
 	struct ptb_chunk_facts facts;
 };
 
-/* Takes a step that is neither a path nor padding.  Returns false if the frame ends in it. */
-static bool take_literal(struct progress *progress, u64 *record)
+static __always_inline void take_literal(struct progress *progress, u64 record)
 {
-	u32 step = *progress->next++;
-
-	if (PTB_RECORD_KIND(step) == PTB_STEP_TIME) {
-		*record =
-			ptb_event_record(PTB_EVENT_TIME, 0, progress->time + PTB_STEP_VALUE(step));
-	} else {
-		if (progress->next == progress->end)
-			return false;
-		*record = step | (u64)*progress->next++ << 32;
-		progress->facts.has_gap |= ptb_is_gap(*record);
-		if (ptb_is_event(*record, PTB_EVENT_HIGH))
-			progress->facts.duration = U64_MAX;
-		if (!ptb_is_event(*record, PTB_EVENT_TIME))
-			return true;
-	}
-	progress->time = PTB_RECORD_VALUE(*record);
-	progress->facts.duration = MAX(progress->facts.duration, progress->time);
-	return true;
+	progress->facts.has_gap |= ptb_is_gap(record);
+	if (ptb_is_event(record, PTB_EVENT_HIGH))
+		progress->facts.duration = U64_MAX;
+	if (ptb_is_event(record, PTB_EVENT_TIME))
+		progress->facts.duration =
+			MAX(progress->facts.duration, (u64)PTB_RECORD_VALUE(record));
+	progress->literals[progress->nr_literals] = record;
+	*progress->out++ = PTB_STEP_LITERAL | progress->nr_literals++;
+	progress->left--;
 }
 
-/* Returns -ENOENT if a path is missing. */
-static int take_steps(struct ptb_translator *translator, const struct ptb_path_chunk *chunk,
-		      const struct ptb_numbering *numbering)
+/* Takes the steps up to @end.  Returns -ENOENT if a path is missing. */
+static __always_inline int take_some_steps(struct progress *progress, const u32 *end,
+					   const struct ptb_alias *aliases, size_t nr_aliases)
 {
-	struct progress progress = { .next = chunk->steps,
-				     .end = (const void *)chunk + chunk->frame.size };
-	struct ptb_lazy_chunk *lazy = translator->lazy;
-	const struct ptb_alias *aliases = numbering ? numbering->aliases : NULL;
-	size_t nr_aliases = numbering ? numbering->nr_aliases : 0;
-	u32 *out = lazy->steps;
-	int left = chunk->nr_records;
+	while (progress->next < end) {
+		u32 step = *progress->next++;
 
-	/* Each step gives at least one record, so counting those keeps within @lazy. */
-	while (progress.next != progress.end && left > 0) {
-		u32 step = *progress.next;
-
+		if (unlikely(PTB_RECORD_KIND(step) == PTB_STEP_PAD))
+			continue;
+		if (unlikely(progress->left <= 0))
+			return -EBADMSG;
 		if (likely(PTB_RECORD_KIND(step) == PTB_STEP_PATH)) {
 			struct ptb_alias alias;
 
@@ -180,23 +167,49 @@ static int take_steps(struct ptb_translator *translator, const struct ptb_path_c
 			alias = aliases[PTB_STEP_VALUE(step)];
 			if (unlikely(!alias.count))
 				return -EBADMSG;
-			*out++ = alias.id;
-			left -= alias.count;
-			progress.next++;
-		} else if (PTB_RECORD_KIND(step) == PTB_STEP_PAD) {
-			progress.next++;
-		} else if (take_literal(&progress, &lazy->literals[progress.nr_literals])) {
-			*out++ = PTB_STEP_LITERAL | progress.nr_literals++;
-			left--;
+			*progress->out++ = alias.id;
+			progress->left -= alias.count;
+		} else if (progress->next != end) {
+			take_literal(progress, step | (u64)*progress->next++ << 32);
 		} else {
 			return -EBADMSG;
 		}
 	}
-	while (progress.next != progress.end && PTB_RECORD_KIND(*progress.next) == PTB_STEP_PAD)
-		progress.next++;
-	if (left || progress.next != progress.end)
-		return -EBADMSG;
-	ptb_lazy_chunk_bind(lazy, out - lazy->steps, progress.facts, &translator->dictionary);
+	return progress->next == end ? 0 : -EBADMSG;
+}
+
+static int take_steps(struct ptb_translator *translator, const struct ptb_path_chunk *chunk,
+		      const struct ptb_numbering *numbering)
+{
+	const struct ptb_alias *aliases = numbering ? numbering->aliases : NULL;
+	const u64 *stamp = (const void *)chunk + chunk->frame.size;
+	size_t nr_aliases = numbering ? numbering->nr_aliases : 0;
+	struct ptb_lazy_chunk *lazy = translator->lazy;
+	const u32 *end = ptb_steps_end(chunk);
+	struct progress progress = {
+		.next = chunk->steps,
+		.out = lazy->steps,
+		.literals = lazy->literals,
+		.left = chunk->nr_records,
+	};
+	int ret;
+
+	while (stamp-- != (const u64 *)end) {
+		if (PTB_STAMP_INDEX(*stamp) > end - chunk->steps)
+			return -EBADMSG;
+		ret = take_some_steps(&progress, chunk->steps + PTB_STAMP_INDEX(*stamp), aliases,
+				      nr_aliases);
+		if (ret || progress.left <= 0)
+			return ret ?: -EBADMSG;
+		take_literal(&progress, ptb_event_record(*stamp & PTB_STAMP_HIGH ? PTB_EVENT_HIGH :
+										   PTB_EVENT_TIME,
+							 0, PTB_RECORD_VALUE(*stamp)));
+	}
+	ret = take_some_steps(&progress, end, aliases, nr_aliases);
+	if (ret || progress.left)
+		return ret ?: -EBADMSG;
+	ptb_lazy_chunk_bind(lazy, progress.out - lazy->steps, progress.facts,
+			    &translator->dictionary);
 	return 0;
 }
 
@@ -215,7 +228,8 @@ static void make_gap(struct ptb_translator *translator)
 bool ptb_path_chunk_head(const struct ptb_path_chunk *chunk, struct ptb_chunk *head)
 {
 	if (chunk->frame.size < sizeof(*chunk) || chunk->nr_records > PTB_MAX_RECORDS ||
-	    chunk->branches > chunk->nr_records)
+	    chunk->branches > chunk->nr_records ||
+	    chunk->nr_stamps > (chunk->frame.size - sizeof(*chunk)) / sizeof(u64))
 		return false;
 	memcpy(head, chunk, sizeof(*head));
 	head->frame.type = PTB_FRAME_CHUNK;

@@ -130,54 +130,24 @@ static inline bool leads_to(const struct ptb_path_exit *exits, struct ptb_path_e
 	return !(rank >> from.next_order) && exits[from.next + rank].count;
 }
 
-/*
- * @what is the code of the record, which is PTB_CODE_NEW or more.  *@at is the exit
- * for the record before it, and becomes its own; or ORIGIN, where that is not at hand.
- */
-static int get_record(struct ptb_unpacker *unpacker, struct ptb_path_code *code, u64 what, u32 *at,
-		      u64 *record)
-{
-	const struct ptb_dictionary *dictionary = &unpacker->dictionary;
-	u64 position = unpacker->defined_up_to, rank = what - PTB_CODE_KNOWN;
-	const struct ptb_path_exit *exits = unpacker->exits;
-
-	if (what < PTB_CODE_KNOWN) {
-		*record = (u16)(ptb_get_number(code) << PTB_LENGTH_SHIFT) | (what - PTB_CODE_NEW);
-		*record |= (ptb_guess_value(position, *record) + ptb_get_difference(code))
-			   << PTB_VALUE_SHIFT;
-		*at = ORIGIN;
-		return add_path(unpacker, position, record, 1);
-	}
-	if (rank > U32_MAX || ((*at == ORIGIN || !leads_to(exits, exits[*at], rank)) &&
-			       !correct_exit(unpacker, *at, rank, position)))
-		return -EBADMSG;
-	*at = exits[*at].next + rank;
-	*record = dictionary->records[dictionary->paths[exits[*at].id].first];
-	return exits[*at].count == 1 ? 0 : -EBADMSG;
-}
-
 static int get_path(struct ptb_unpacker *unpacker, struct ptb_path_code *code)
 {
-	u64 records[PTB_MAX_PATH_RECORDS], number = ptb_get_number(code), start;
-	u32 at = ORIGIN;
+	u64 records[PTB_MAX_PATH_RECORDS], head = ptb_get_number(code), count = head / 2;
+	u64 start = unpacker->defined_up_to + (head % 2 ? ptb_get_difference(code) : 0);
+	u64 position = start;
 
-	if (number / 2 == PTB_CODE_MOVE) {
-		unpacker->defined_up_to += ptb_get_difference(code);
-		number = ptb_get_number(code);
-	}
-	start = unpacker->defined_up_to;
-	for (u32 count = 1; count <= ARRAY_SIZE(records) && number / 2 != PTB_CODE_MOVE; count++) {
-		u64 *record = &records[count - 1];
-		int ret = get_record(unpacker, code, number / 2, &at, record);
+	if (!count || count > ARRAY_SIZE(records))
+		return -EBADMSG;
+	for (u32 i = 0; i < count; i++) {
+		u64 record = (u16)ptb_get_number(code);
 
-		if (ret)
-			return ret;
-		unpacker->defined_up_to = ptb_position_after(unpacker->defined_up_to, *record);
-		if (number % 2)
-			return count == 1 ? 0 : add_path(unpacker, start, records, count);
-		number = ptb_get_number(code);
+		record |= (ptb_guess_value(position, record) + ptb_get_difference(code))
+			  << PTB_VALUE_SHIFT;
+		position = ptb_position_after(position, record);
+		records[i] = record;
 	}
-	return -EBADMSG;
+	unpacker->defined_up_to = position;
+	return add_path(unpacker, start, records, count);
 }
 
 static int work_out_definitions(struct ptb_unpacker *unpacker)
@@ -202,16 +172,16 @@ static __always_inline u32 get_rank(struct ptb_path_code *code)
 	const u8 *next = code->next;
 	u32 rank = *next, is_medium = rank >= PTB_SHORT_RANKS;
 
-	if (likely(code->end - next >= 2 && rank != 0xff)) {
+	if (likely(code->end - next >= 2 && rank < PTB_LONG_RANK)) {
 		code->next += 1 + is_medium;
 		return rank + (((rank - PTB_SHORT_RANKS) * 0xff + next[1]) & -is_medium);
 	}
 	code->next++;
-	code->overrun |= is_medium && code->end - next < 4;
+	code->overrun |= is_medium && code->end - next < PTB_MAX_RANK_BYTES;
 	if (!is_medium || code->overrun)
 		return rank;
-	code->next += 3;
-	return ptb_load32(next) >> 8;
+	code->next += sizeof(u16);
+	return (rank - PTB_LONG_RANK) << 16 | ptb_load16(next + 1);
 }
 
 int ptb_unpack_steps(struct ptb_unpacker *unpacker, struct ptb_path_code ranks,

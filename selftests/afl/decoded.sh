@@ -53,14 +53,13 @@ test_commands_that_need_order_refuse()
 # The trace is cut into 80 pieces, and the cache is flushed many times.
 test_a_long_trace_has_the_counts_of_its_branches()
 {
-	local case=${CORPUS:-}/workloads/lua ptctl=$PTB_ROOT/tools/ptctl/ptctl images
+	local case=${CORPUS:-}/workloads/lua ptctl=$PTB_ROOT/tools/ptctl/ptctl options
 
 	[[ -d $case ]] || skip 'there is no corpus: set CORPUS'
-	mapfile -t images < <(awk -v at="$case" '$1 == "image" { print "--image=" at "/" $2 ":" $3 ":" $4 ":" $5 }' \
-		"$case/case.txt")
+	mapfile -t options < <("$PTB_ROOT/selftests/decode/options" "$case")
 	PATH=${ptctl%/*}:$PATH
-	ptctl decode "${images[@]}" -j1 -o branches "$case/trace.pt.zst"
-	ptctl decode "${images[@]}" -j2 --cache-size=1M --count -o counts "$case/trace.pt.zst"
+	ptctl decode "${options[@]}" -j1 -o branches "$case/trace.pt.zst"
+	ptctl decode "${options[@]}" -j2 --cache-size=1M --count -o counts "$case/trace.pt.zst"
 	hot_branches branches >expected
 	equals "$(sed -n 's/^branches //p' "$case/case.txt")" "$(head -n 1 expected)"
 	hot_branches counts | cmp expected -

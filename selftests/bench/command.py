@@ -13,18 +13,6 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 OURS = ROOT / "tools/ptctl/ptctl"
 RELEASE = ROOT / "build/bench/release/tools/ptctl/ptctl"
 ROUNDS = 5
-OPTIONS = {"mtc_freq": "--mtc-freq", "nom_freq": "--nom-freq", "cpu": "--cpu",
-           "cpuid_15_eax": "--cpuid-0x15.eax", "cpuid_15_ebx": "--cpuid-0x15.ebx"}
-
-
-def options(case):
-    for key, *values in map(str.split, (case / "case.txt").read_text().splitlines()):
-        if key == "image":
-            yield f"--image={case}/{':'.join(values)}"
-        elif key == "filter":
-            yield f"--filter={'-'.join(values)}"
-        elif key in OPTIONS:
-            yield f"{OPTIONS[key]}={values[0]}"
 
 
 def cpu_time(command):
@@ -39,9 +27,10 @@ def measure(case, scratch):
     trace = scratch / "trace.pt"
     subprocess.run(["zstd", "-qdf", "--stdout", next(case.glob("trace.pt*"))], check=True,
                    stdout=trace.open("wb"))
+    options = subprocess.check_output([ROOT / "selftests/decode/options", case], text=True)
     print(f"{case.name:12}", end="")
     for output in "/dev/null", scratch / "recording":
-        command = ["decode", "-j1", *options(case), "-o", output, trace]
+        command = ["decode", "-j1", *options.splitlines(), "-o", output, trace]
         ratios = []
         for _ in range(ROUNDS):
             times = []

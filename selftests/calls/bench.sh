@@ -31,10 +31,9 @@ for trace in "${CORPUS:-}"/workloads/*/trace.pt.zst; do
 	folder=${trace%/*}
 	recording=corpus-${folder##*/}.ptb
 	if [[ ! -f $recording ]]; then
-		mapfile -t images < <(awk -v folder="$folder" '$1 == "image" {
-			print "--image=" folder "/" $2 ":" $3 ":" $4 ":" $5 }' "$folder/case.txt")
+		mapfile -t options < <("$PTB_ROOT/selftests/decode/options" "$folder")
 		zstd -qdf -o trace.pt "$trace"
-		ptctl decode "${images[@]}" -o "$recording" trace.pt
+		ptctl decode "${options[@]}" -o "$recording" trace.pt
 	fi
 	rate=$(libipt_rate "$folder")
 	"$bench" "$recording" "$rate"

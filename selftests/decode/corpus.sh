@@ -9,17 +9,10 @@ plain_ptctl=$PTB_ROOT/tools/ptctl/ptctl
 # No case is told of its "erratum" line.  Only the decoding is under the sanitizers.
 check_case()
 {
-	local ptctl=ptctl key a b c d cpu cpus=() options=()
+	local ptctl=ptctl cpu cpus options
 
-	while read -r key a b c d; do
-		case $key in
-		cpu | also_cpus) read -ra cpus <<<"${cpus[*]} $a $b $c $d" ;;
-		image) options+=("--image=$1/$a:$b:$c:$d") ;;
-		filter) options+=("--filter=$a-$b") ;;
-		mtc_freq | nom_freq) options+=("--${key/_/-}=$a") ;;
-		cpuid_15_*) options+=("--cpuid-0x15.${key##*_}=$a") ;;
-		esac
-	done <"$1/case.txt"
+	mapfile -t options < <("$PTB_ROOT/selftests/decode/options" "$1")
+	read -ra cpus < <(sed -En 's/^(cpu|also_cpus) //p' "$1/case.txt" | xargs)
 
 	# Tens of millions of branches would take them too long.
 	[[ $1 != */workloads/* ]] || ptctl=$plain_ptctl

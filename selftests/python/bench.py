@@ -19,11 +19,9 @@ def decode_lua(output):
     if not os.path.isdir(folder):
         print("python: skipped, as there is no corpus; name a recording instead")
         sys.exit()
-    with open(f"{folder}/case.txt") as case:
-        images = [f"--image={folder}/" + ":".join(line.split()[1:])
-                  for line in case if line.startswith("image ")]
-    subprocess.run([f"{ROOT}/tools/ptctl/ptctl", "decode", "-o", output, *images,
-                    f"{folder}/trace.pt.zst"], check=True)
+    options = subprocess.check_output([f"{ROOT}/selftests/decode/options", folder], text=True)
+    subprocess.run([f"{ROOT}/tools/ptctl/ptctl", "decode", "-o", output,
+                    *options.splitlines(), f"{folder}/trace.pt.zst"], check=True)
     return output
 
 

@@ -10,16 +10,9 @@ trap 'rm -rf "$scratch"' EXIT
 # decode CASE OUTPUT
 decode()
 {
-	local key a b c d options=()
+	local options
 
-	while read -r key a b c d; do
-		case $key in
-		image) options+=("--image=$1/$a:$b:$c:$d") ;;
-		filter) options+=("--filter=$a-$b") ;;
-		mtc_freq | nom_freq) options+=("--${key/_/-}=$a") ;;
-		cpuid_15_*) options+=("--cpuid-0x15.${key##*_}=$a") ;;
-		esac
-	done <"$1/case.txt"
+	mapfile -t options < <("$PTB_ROOT/selftests/decode/options" "$1")
 	ptctl decode -j1 "${options[@]}" -o "$2" "$1"/trace.pt*
 }
 

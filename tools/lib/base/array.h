@@ -4,22 +4,27 @@
 #define PTB_LIB_ARRAY_H
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define PTB_HUGE_PAGE (2 << 20)
 
-/* For fresh memory that will mostly be used.  Small pages cost ten times as much to fault in. */
-static inline void ptb_prefer_huge_pages(void *memory, size_t size)
+/* Zeroes that will mostly be used, for free().  Small pages cost ten times as much to fault in. */
+static inline void *ptb_alloc_dense(size_t size)
 {
-	size_t lead = (uintptr_t)memory % 4096;
+	void *memory;
 
-	if (memory && size >= PTB_HUGE_PAGE)
-		madvise((char *)memory - lead, lead + size, MADV_HUGEPAGE);
+	if (size < PTB_HUGE_PAGE)
+		return calloc(size, 1);
+	size = roundup(size, PTB_HUGE_PAGE);
+	if (posix_memalign(&memory, PTB_HUGE_PAGE, size))
+		return NULL;
+	madvise(memory, size, MADV_HUGEPAGE);
+	return memset(memory, 0, size);
 }
 
 /* Makes room for @count items in *@array, a pointer to them.  On failure nothing changes. */
@@ -34,7 +39,6 @@ static inline bool ptb_reserve(void *array, size_t *capacity, size_t count, size
 	items = reallocarray(items, wanted, item_size);
 	if (!items)
 		return false;
-	ptb_prefer_huge_pages(items, wanted * item_size);
 	memcpy(array, &items, sizeof(items));
 	*capacity = wanted;
 	return true;

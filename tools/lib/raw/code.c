@@ -56,11 +56,10 @@ static int read_image(struct ptb_code_image *loaded, const struct ptb_decode_ima
 				(uintmax_t)image->address,
 				size ? "goes past the last address" : "has a size of 0");
 
-	loaded->bytes = malloc(size);
+	loaded->bytes = ptb_alloc_dense(size);
 	loaded->map = make_map(image, size, fd);
 	if (!loaded->bytes || !loaded->map)
 		return ptb_fail_memory(error);
-	ptb_prefer_huge_pages(loaded->bytes, size);
 
 	for (u64 done = 0; done < size;) {
 		ssize_t got = pread(fd, loaded->bytes + done, size - done, image->offset + done);

@@ -336,7 +336,7 @@ static struct worker *new_worker(struct job *job, unsigned int number)
 		return NULL;
 	/* The cache is used all over at once, so page faults would cost more than decoding. */
 	if (job->cutter.nr_kept == PTB_SLICE_SIZE)
-		ptb_prefer_huge_pages(worker, worker_size(job));
+		madvise(worker, worker_size(job), MADV_HUGEPAGE);
 	worker->job = job;
 	config.dictionary = number;
 	worker->flow = ptb_flow_init((u8 *)worker + roundup(sizeof(*worker), 4096),

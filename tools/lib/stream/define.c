@@ -18,12 +18,11 @@ struct ptb_path_slot {
 
 static bool grow_slots(struct ptb_definer *definer)
 {
-	u32 count = 4 * definer->nr_slots ?: FIRST_SLOTS;
-	struct ptb_path_slot *slots = calloc(count, sizeof(*slots));
+	u32 count = 2 * definer->nr_slots ?: FIRST_SLOTS;
+	struct ptb_path_slot *slots = ptb_alloc_dense(count * sizeof(*slots));
 
 	if (!slots)
 		return false;
-	ptb_prefer_huge_pages(slots, count * sizeof(*slots));
 	for (u32 old = 0; old < definer->nr_slots; old++) {
 		u32 i = definer->slots[old].hash;
 

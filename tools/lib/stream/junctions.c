@@ -39,10 +39,9 @@ static bool grow(struct ptb_junctions *junctions)
 		.seed = ptb_fresh_number(junctions),
 	};
 
-	larger.slots = calloc(larger.size, sizeof(*larger.slots));
+	larger.slots = ptb_alloc_dense(larger.size * sizeof(*larger.slots));
 	if (!larger.slots)
 		return false;
-	ptb_prefer_huge_pages(larger.slots, larger.size * sizeof(*larger.slots));
 	for (u32 i = 0; i < junctions->size; i++) {
 		if (junctions->slots[i].nr_paths)
 			*slot_of(&larger, junctions->slots[i].position) = junctions->slots[i];

@@ -32,6 +32,13 @@ struct memos {
 	u64 generation;
 };
 
+/* The times of a chunk so far. */
+struct timeline {
+	u8 *end;      /* of their codes */
+	u32 nr_steps; /* since the last one */
+	s64 time, advance, latest;
+};
+
 struct ptb_packer {
 	struct ptb_definer definer;
 	size_t definition_bytes; /* since the last reset */
@@ -41,10 +48,8 @@ struct ptb_packer {
 
 	/* The chunk in hand. */
 	u32 spot;
-	u32 nr_steps; /* since the last time */
-	s64 time, advance, latest;
+	struct timeline timeline;
 	bool lasting; /* it matters beyond its last time */
-	u8 *times_end;
 	u8 *first_rank, *first_definition;
 
 	bool other_modes; /* some code has not been 64-bit */
@@ -108,7 +113,7 @@ static __always_inline struct ptb_memo put_path(struct ptb_packer *packer, const
 
 	packer->steps_end = put_code(packer->steps_end, memo);
 	packer->spot = memo.end;
-	packer->nr_steps++;
+	packer->timeline.nr_steps++;
 	for (u32 i = 0; i < count && !only_branches; i++) {
 		if (PTB_RECORD_KIND(records[i]) == PTB_EVENT &&
 		    PTB_RECORD_TYPE(records[i]) != PTB_EVENT_CAUSE) {
@@ -124,16 +129,16 @@ static inline bool is_time(u64 record)
 	return (u16)record == (PTB_EVENT_TIME << 4 | PTB_EVENT);
 }
 
-static inline void put_time(struct ptb_packer *packer, s64 time)
+static __always_inline void put_time(struct timeline *timeline, s64 time)
 {
-	s64 advance = time - packer->time;
-	u8 *out = ptb_put_number(packer->times_end, packer->nr_steps);
+	s64 advance = time - timeline->time;
+	u8 *out = ptb_put_number(timeline->end, timeline->nr_steps);
 
-	packer->times_end = ptb_put_difference(out, advance - packer->advance);
-	packer->nr_steps = 0;
-	packer->time = time;
-	packer->advance = advance;
-	packer->latest = MAX(packer->latest, time);
+	timeline->end = ptb_put_difference(out, advance - timeline->advance);
+	timeline->nr_steps = 0;
+	timeline->time = time;
+	timeline->advance = advance;
+	timeline->latest = MAX(timeline->latest, time);
 }
 
 static inline bool turns_back(u64 position, u64 record)
@@ -156,7 +161,7 @@ static void put_records(struct ptb_packer *packer, const struct ptb_chunk *chunk
 		u64 record;
 
 		if (is_time(*next)) {
-			put_time(packer, PTB_RECORD_VALUE(*next++));
+			put_time(&packer->timeline, PTB_RECORD_VALUE(*next++));
 			continue;
 		}
 		do {
@@ -197,7 +202,7 @@ static struct memos *prepare_memos(struct ptb_packer *packer, size_t source, u64
 static void put_literal(struct ptb_packer *packer, u64 record)
 {
 	if (is_time(record))
-		put_time(packer, PTB_RECORD_VALUE(record));
+		put_time(&packer->timeline, PTB_RECORD_VALUE(record));
 	else
 		put_path(packer, &record, 1, false);
 }
@@ -228,7 +233,7 @@ static __always_inline const u32 *put_known_steps(struct ptb_packer *packer, con
 		out = put_code(out, memo);
 		spot = memo.end;
 	}
-	packer->nr_steps += next - first;
+	packer->timeline.nr_steps += next - first;
 	packer->steps_end = out;
 	packer->spot = spot;
 	return next;
@@ -287,6 +292,13 @@ static void expect_paths(const struct ptb_packer *packer, const struct decoded *
 	}
 }
 
+/* Apart from its caller, so that the loop has all the registers. */
+static noinline const u32 *put_known_decoded(struct ptb_packer *packer, const struct decoded *in)
+{
+	return put_known_steps(packer, in->next, in->end, in->memos, in->numbering->nr_aliases,
+			       true);
+}
+
 /* Puts the steps up to one that is no path.  Returns false if a path is wrong. */
 static bool put_decoded_paths(struct ptb_packer *packer, struct decoded *in)
 {
@@ -295,8 +307,7 @@ static bool put_decoded_paths(struct ptb_packer *packer, struct decoded *in)
 		struct ptb_alias alias;
 		u32 number;
 
-		in->next = put_known_steps(packer, in->next, in->end, in->memos,
-					   in->numbering->nr_aliases, true);
+		in->next = put_known_decoded(packer, in);
 		if (in->next == in->end || PTB_RECORD_KIND(*in->next) != PTB_STEP_PATH)
 			return true;
 		number = PTB_STEP_VALUE(*in->next++);
@@ -315,20 +326,21 @@ static bool put_decoded_paths(struct ptb_packer *packer, struct decoded *in)
 /* Puts the stamps among the paths that were just put, at the indexes from @first to @last. */
 static bool put_stamps(struct ptb_packer *packer, struct decoded *in, u32 first, u32 last)
 {
-	packer->nr_steps -= last - first;
-	for (; in->stamp != (const u64 *)in->end; in->stamp--) {
-		/* One with PTB_STAMP_HIGH is thus never reached. */
-		u16 index = in->stamp[-1];
+	struct timeline timeline = packer->timeline;
+	const u64 *stamp = in->stamp;
 
-		if (index > last)
-			break;
-		if (index < first)
+	timeline.nr_steps -= last - first;
+	/* One with PTB_STAMP_HIGH is beyond any index, and so is never put. */
+	for (; stamp != (const u64 *)in->end && (u16)stamp[-1] <= last; stamp--) {
+		if ((u16)stamp[-1] < first)
 			return false;
-		packer->nr_steps += index - first;
-		put_time(packer, PTB_RECORD_VALUE(in->stamp[-1]));
-		first = index;
+		timeline.nr_steps += (u16)stamp[-1] - first;
+		first = (u16)stamp[-1];
+		put_time(&timeline, PTB_RECORD_VALUE(stamp[-1]));
 	}
-	packer->nr_steps += last - first;
+	timeline.nr_steps += last - first;
+	packer->timeline = timeline;
+	in->stamp = stamp;
 	return true;
 }
 
@@ -373,12 +385,8 @@ static int put_decoded_steps(struct ptb_packer *packer, const struct ptb_path_ch
 static void begin_chunk(struct ptb_packer *packer, u64 address)
 {
 	packer->spot = ptb_spot_at(&packer->definer, address);
-	packer->nr_steps = 0;
-	packer->time = 0;
-	packer->advance = 0;
-	packer->latest = 0;
+	packer->timeline = (struct timeline){ .end = packer->times };
 	packer->lasting = false;
-	packer->times_end = packer->times;
 	packer->first_rank = packer->steps_end;
 	packer->first_definition = packer->definer.out;
 }
@@ -397,9 +405,9 @@ static int end_chunk(struct ptb_packer *packer, const struct ptb_chunk *head, in
 		return result;
 	}
 	memcpy(summary.head, head, sizeof(summary.head));
-	summary.duration = packer->lasting ? U64_MAX : (u64)packer->latest;
+	summary.duration = packer->lasting ? U64_MAX : (u64)packer->timeline.latest;
 	summary.ranks_size = packer->steps_end - packer->first_rank;
-	summary.times_size = packer->times_end - packer->times;
+	summary.times_size = packer->timeline.end - packer->times;
 	packer->steps_end = mempcpy(packer->steps_end, packer->times, summary.times_size);
 	packer->index_end = put_changes(packer->index_end, PTB_TAG_CHUNK, &summary,
 					&packer->last_chunk, sizeof(summary));

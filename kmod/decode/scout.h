@@ -93,7 +93,7 @@ struct ptb_scouts {
 	u32 nr_ways; /* entries in a bucket */
 	u32 nr_evicted;
 	u32 nr_untold;
-	u32 max_untold;
+	u32 max_untold; /* 0 when counting */
 	u32 nr_stances;
 	u32 max_stances;
 	u32 trail_size;

@@ -3,17 +3,18 @@
 #include "state.h"
 
 /* What the first try may lose, as the scouts start by knowing nothing. */
-#define LOAN 2000000
+#define LOAN 1200000
 /* What they may save up, for when the program turns to something new. */
 #define MOST_CREDIT (4 * LOAN)
 /* A try needs so much input for each run that has been made: the code is being reused. */
-#define BYTES_PER_RUN 16
+#define BYTES_PER_RUN 32
 /* After a try, the runs take so many bytes for each unit lent.  Both double each time. */
 #define PAUSE_PER_LOAN 16L
 #define LEAST_PAUSE (PAUSE_PER_LOAN * LOAN)
 #define MOST_PAUSE (64 * LEAST_PAUSE)
 
 #define MAX_STANCES 65536
+#define MAX_STRIDES 4096 /* in a trail */
 #define CLEAR_STEP (16 << 10)
 /* A little less than from one PSB to the next by default, so that the search is short. */
 #define PIECE_SIZE (15 << 10)
@@ -31,16 +32,17 @@ void ptb_scouts_recall(struct ptb_scouts *scouts)
 }
 
 /* Lays out the scouts' tables, in proportion to the runs' slots.  False if they would not fit. */
-static bool take_room(struct ptb_scouts *scouts, struct ptb_cache *cache)
+static bool take_room(struct ptb_scouts *scouts, struct ptb_cache *cache, bool counts)
 {
 	size_t nr_windows = ptb_at_most((cache->home_mask + 1) / 2, 4 * MAX_STANCES), size;
 
 	scouts->window_mask = (nr_windows - 1) * sizeof(*scouts->windows);
-	scouts->max_stances = ptb_at_most(nr_windows / 2, MAX_STANCES);
+	/* Counting keeps the records of all windows, which need the room more. */
+	scouts->max_stances = ptb_at_most(nr_windows / (counts ? 4 : 2), MAX_STANCES);
 	scouts->nr_ways = nr_windows / scouts->max_stances;
 	scouts->hash_shift = 48 - __fls(scouts->nr_ways * sizeof(*scouts->windows));
-	scouts->trail_size = scouts->max_stances / 16 + PTB_ROUND + 1;
-	scouts->max_untold = scouts->max_stances / 2;
+	scouts->trail_size = ptb_at_most(nr_windows / 32, MAX_STRIDES) + PTB_ROUND + 1;
+	scouts->max_untold = counts ? 0 : nr_windows / 4;
 	size = scouts->max_untold * sizeof(*scouts->untold) +
 	       nr_windows * sizeof(*scouts->windows) +
 	       scouts->max_stances *
@@ -68,7 +70,7 @@ static bool try_again(struct ptb_flow *flow)
 		return false;
 	scouts->pause = ptb_at_most(2 * scouts->pause ?: LEAST_PAUSE, MOST_PAUSE);
 	scouts->wait = scouts->pause;
-	if (!scouts->windows && !take_room(scouts, &flow->cache))
+	if (!scouts->windows && !take_room(scouts, &flow->cache, flow->config.counts))
 		return false;
 	/* What earlier tries have learned is kept, while there is room for more. */
 	if (!scouts->nr_stances || scouts->nr_stances > scouts->max_stances / 2) {

@@ -116,8 +116,8 @@ static u32 add_path(struct ptb_flow *flow, u64 start, unsigned int count)
 	struct ptb_cached_run *run = &cache->runs[cache->nr_runs];
 	u32 number;
 
-	/* Unless it is counted, nothing needs its records once told, and nothing its chain at all. */
-	if (!flow->config.counts && scouts->nr_untold + ptb_copy_room(count) < scouts->max_untold) {
+	/* There the records last only until they are told, and the chain overlaps those before. */
+	if (scouts->nr_untold + ptb_copy_room(count) < scouts->max_untold) {
 		number = ptb_cache_add_run_at(cache, scouts->untold + scouts->nr_untold);
 		ptb_copy_words(ptb_run_words(cache, run)->records, flow->draft_records, count);
 		scouts->nr_untold += count;

@@ -72,6 +72,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 			     .nr_filters = !!(choices.flags & 8),
 			     .filters = { { 0x1000, 0x107f } } },
 	};
+	subject.segment.clock.base_time = choices.budget & 2 ? BIT_ULL(50) : 0;
 	whole.budget = 100000;
 	pieces = whole;
 	pieces.cut = 1 + choices.cut % SLOW_CUT;

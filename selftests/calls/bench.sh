@@ -6,12 +6,12 @@ set -euo pipefail
 
 bench=$PTB_ROOT/build/selftests/calls/bench
 
-# libipt_rate CASE: from the first column of that name in the decoder's benchmark.
+# libipt_rate CASE: the decoder's benchmark has our cold rate, and how many times libipt's that is.
 libipt_rate()
 {
 	"$PTB_ROOT/build/bench/decoder" -n 3 "$1" | awk '
-		NR == 2 { for (i = NF; i; i--) if ($i == "libipt") column = i }
-		END { print $column; exit !($column + 0 > 0) }'
+		$1 == "trace" { for (i = NF; i; i--) column[$i] = i }
+		END { print $column["cold"] / $column["libipt"] }'
 }
 
 mkdir -p "$PTB_ROOT/build/bench/calls"

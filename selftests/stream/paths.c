@@ -314,12 +314,12 @@ TEST(malformed_stamps_are_refused)
 		EXPECT_TRUE(is_refused(&sample));
 	}
 	sample = new_stream();
-	sample_put(
-		&sample,
-		&(struct ptb_path_chunk){ { sizeof(struct ptb_path_chunk), PTB_FRAME_PATH_CHUNK },
-					  .nr_records = 1,
-					  .nr_stamps = 1 },
-		sizeof(struct ptb_path_chunk));
+	sample_put(&sample,
+		   &(struct ptb_path_chunk){
+			   { sizeof(struct ptb_path_chunk), PTB_FRAME_PATH_CHUNK, 0, 0 },
+			   .nr_records = 1,
+			   .nr_stamps = 1 },
+		   sizeof(struct ptb_path_chunk));
 	EXPECT_TRUE(is_refused(&sample));
 }
 

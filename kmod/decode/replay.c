@@ -489,11 +489,10 @@ void ptb_store_cursor(struct ptb_flow *flow, struct cursor *cursor, long room)
 	 * This matters only if bits are left and no TIP has been deferred.  Then the last
 	 * packet was a TNT, and if that is full, in either size, its very last bit is set.
 	 */
-	if (bytes)
-		flow->at.tnt_was_full =
-			*(io->in == flow->replay.padding_end ? flow->replay.padded_tnt :
-							       io->in - 1) >>
-			7;
+	if (io->in == flow->replay.padding_end)
+		flow->at.tnt_was_full = *flow->replay.padded_tnt >> 7;
+	else if (bytes)
+		flow->at.tnt_was_full = io->in[-1] >> 7;
 	flow->shown.position = PTB_RECORD_VALUE(cursor->place);
 	flow->at.ip = flow->shown.position + PTB_RECORD_LENGTH(cursor->place);
 	flow->at.last_ip = PTB_RECORD_VALUE(cursor->last_ip);

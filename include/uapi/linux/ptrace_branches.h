@@ -285,9 +285,9 @@ enum ptb_step {
 
 /*
  * Stands for exactly one struct ptb_chunk: the same first fields, and the records
- * that the steps and stamps give, one after the other and unchanged.  If the dictionary has
- * another generation or lacks one of the paths, a frame was lost, and the reader
- * must take the chunk for a gap.
+ * that the steps and stamps give, one after the other and unchanged.  If the
+ * dictionary has another generation or lacks one of the paths, a frame was lost,
+ * and the reader must take the chunk for a gap.
  */
 struct ptb_path_chunk {
 	struct ptb_frame frame;
@@ -298,7 +298,7 @@ struct ptb_path_chunk {
 	__u16 branches;
 	__u16 flags;
 	__u16 dictionary;
-	__u16 nr_records; /* that the steps give; they fit a frame */
+	__u16 nr_records; /* that it stands for; they fit a frame */
 	__u32 generation;
 	__u32 nr_stamps; /* they fill the frame after the steps, the first one last */
 	__u32 reserved;

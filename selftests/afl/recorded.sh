@@ -17,6 +17,13 @@ test_processes_add_up_in_a_small_recording()
 	(($(stat -c %s counts) < 32768))
 }
 
+# A branch has a line for each run that leads to it, and an interrupt starts a run anywhere.
+bolt_branches()
+{
+	ptctl export bolt "$1" |
+		awk '$1 == "B" { sum[$2 " " $3] += $4 } END { for (edge in sum) print edge, sum[edge] }' | sort
+}
+
 test_coverage_is_that_of_a_full_recording()
 {
 	echo 'loop 1234' >input
@@ -25,7 +32,9 @@ test_coverage_is_that_of_a_full_recording()
 	ptctl export lcov --binary="$magic" -o expected branches
 	grep -x 'FNDA:1234,step' expected
 	ptctl export lcov --binary="$magic" counts | diff expected -
-	diff <(ptctl export bolt branches | grep ^B | sort) <(ptctl export bolt counts | grep ^B | sort)
+	bolt_branches branches >expected
+	grep ' 1234$' expected
+	bolt_branches counts | diff expected -
 }
 
 test_gaps_are_counted()

@@ -456,17 +456,22 @@ static __attribute__((noipa)) void excuse(void)
 /*
  * QEMU may miss a write that comes while it translates a page, and run the old code until the
  * next write.  The trace is told of a call that did not do what the page said before and after.
+ * The write that ends such calls may come before the second look at the last, which counts too.
  */
 static __attribute__((noipa)) void call_and_compare(enum route route)
 {
+	static bool is_stale[NR_ROUTES];
 	char byte = __atomic_load_n(page_of(route) + 1, __ATOMIC_SEQ_CST);
 	int way = byte == code_of(route, 1)[1];
 	uint64_t before = board->values[way];
+	bool differs, changed;
 
 	call(route);
-	if (board->values[way] == before &&
-	    byte == __atomic_load_n(page_of(route) + 1, __ATOMIC_SEQ_CST))
+	differs = board->values[way] == before;
+	changed = byte != __atomic_load_n(page_of(route) + 1, __ATOMIC_SEQ_CST);
+	if (differs && (!changed || is_stale[route]))
 		excuse();
+	is_stale[route] = differs && !changed;
 }
 
 static void run_under_fire(void)

@@ -20,6 +20,7 @@
 #include "config.h"
 #include "cutter.h"
 #include "decode/record.h"
+#include "stream/steps.h"
 #include "stream/writer.h"
 
 #define DEFAULT_CACHE (32 << 20)
@@ -107,11 +108,6 @@ static void end_turn(struct job *job)
 	pthread_mutex_unlock(&job->turn_lock);
 }
 
-static bool is_event(u64 record, enum ptb_event type)
-{
-	return PTB_RECORD_KIND(record) == PTB_EVENT && PTB_RECORD_TYPE(record) == type;
-}
-
 /* A piece starts with a SKIP to where the last one ended.  But the way there is known. */
 static void hide_seam(struct job *job, struct ptb_path_chunk *chunk)
 {
@@ -121,7 +117,7 @@ static void hide_seam(struct job *job, struct ptb_path_chunk *chunk)
 	long size = ptb_put_event(skip, PTB_EVENT_SKIP, 0, job->seam_ip) - skip;
 
 	while (record < end &&
-	       (is_event(*record, PTB_EVENT_CBR) || is_event(*record, PTB_EVENT_MODE)))
+	       (ptb_is_event(*record, PTB_EVENT_CBR) || ptb_is_event(*record, PTB_EVENT_MODE)))
 		record++;
 	if (job->seam_ip && end - record >= size && !memcmp(record, skip, size * sizeof(*skip))) {
 		ptb_put_event(record, PTB_EVENT_RUN, 0, job->seam_ip);
@@ -141,9 +137,9 @@ static void find_first_error(struct first_error *first, const struct ptb_path_ch
 			continue;
 		record = ptb_load64(step++);
 		address = PTB_RECORD_VALUE(record);
-		if (is_event(previous, PTB_EVENT_HIGH))
+		if (ptb_is_event(previous, PTB_EVENT_HIGH))
 			address = PTB_RECORD_VALUE(previous) << 48 | record >> PTB_VALUE_SHIFT;
-		if (is_event(record, PTB_EVENT_ERROR))
+		if (ptb_is_event(record, PTB_EVENT_ERROR))
 			*first = (struct first_error){ true, PTB_RECORD_DETAIL(record), address };
 		previous = record;
 	}

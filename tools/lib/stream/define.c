@@ -71,16 +71,16 @@ u32 ptb_spot_at(struct ptb_definer *definer, u64 position)
 
 static struct ptb_memo code_rank(u32 rank)
 {
-	u32 medium = rank - PTB_SHORT_RANKS;
+	u32 medium = rank - PTB_SHORT_RANKS, code = rank, size = 1;
 
-	if (rank < PTB_SHORT_RANKS)
-		return (struct ptb_memo){ .code = rank, .size = 1 };
-	if (medium < PTB_MEDIUM_RANKS)
-		return (struct ptb_memo){ .code = (PTB_SHORT_RANKS + (medium >> 8)) | (u8)medium
-											      << 8,
-					  .size = 2 };
-	return (struct ptb_memo){ .code = (PTB_LONG_RANK + (rank >> 16)) | (u16)rank << 8,
-				  .size = 3 };
+	if (medium < PTB_MEDIUM_RANKS) {
+		code = (PTB_SHORT_RANKS + (medium >> 8)) | (medium & U8_MAX) << 8;
+		size = 2;
+	} else if (rank >= PTB_SHORT_RANKS) {
+		code = (PTB_LONG_RANK + (rank >> 16)) | (rank & U16_MAX) << 8;
+		size = PTB_MAX_RANK_BYTES;
+	}
+	return (struct ptb_memo){ .code = code, .size = size };
 }
 
 /* Returns the position after the path. */

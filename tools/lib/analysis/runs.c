@@ -4,7 +4,6 @@
 #include <libiberty/hashtab.h>
 #include <ptb/counts.h>
 #include <ptb/runs.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/array.h"
@@ -74,13 +73,12 @@ struct ptb_runs *ptb_runs_new(struct ptb_symbols *symbols, bool by_origin)
 	runs->symbols = symbols;
 	runs->by_origin = by_origin;
 	runs->table = htab_create_alloc(4096, hash_run, same_run, free, calloc, free);
-	runs->slots = aligned_alloc(size, size);
+	/* The slots fill one huge page.  In small ones, most look-ups would miss the TLB. */
+	runs->slots = ptb_alloc_dense(size);
 	if (!runs->table || !runs->slots) {
 		ptb_runs_free(runs);
 		return NULL;
 	}
-	/* The slots fill one huge page.  In small ones, most look-ups would miss the TLB. */
-	madvise(runs->slots, size, MADV_HUGEPAGE);
 	/* An event is never looked up, so its kind marks a slot as unused. */
 	for (size_t i = 0; i < NR_SLOTS; i++)
 		runs->slots[i] = (struct slot){ .record = PTB_EVENT };

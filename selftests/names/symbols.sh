@@ -339,6 +339,30 @@ test_maps_replace_what_they_overlap()
 	names trace | diff expected -
 }
 
+# enter_copy OFFSET: two calls of anonymous code over "moved", which returns from that offset.
+enter_copy()
+{
+	local mover=$built/progs/mover at
+
+	at=$((base + 0x$(address_of "$mover" moved)))
+	forge <<-END | ptctl dump --show=calls - | sed 's/.* -> [0-9a-f]* //; s/+0x0 .*//' | xargs
+		$(map_file "$mover")
+		map 7 $at 4096 0 - //anon
+		chunk 0 0 7 7 0 0
+		begin 0 $((at - 32))
+		call $((at - 16)) $at
+		chunk 0 0 7 7 $at 0
+		ret $((at + $1)) $((at - 11))
+		call $((at - 8)) $at
+	END
+}
+
+test_a_copy_has_no_names_until_a_branch_of_it_fits()
+{
+	equals '[anonymous] moved' "$(enter_copy 1)"
+	equals '[anonymous] [anonymous]' "$(enter_copy 8)"
+}
+
 test_reused_pid_starts_afresh()
 {
 	{

@@ -54,6 +54,8 @@ int main(int argc, char **argv)
 		function = load_from_memory(argv[1]);
 	if (fork())
 		return wait(NULL) < 0;
+	/* A first visit, by a jump, shows the reader what the page holds. */
+	__asm__ volatile("call 1f; jmp 2f; 1: jmp *%0; 2:" : : "r"(function));
 	for (int i = 0; i < 10; i++)
 		function();
 	return 0;

@@ -23,9 +23,20 @@ static void add_copy(struct ptb_copies *copies, const struct ptb_mapping *file, 
 		remove_copy(copies, copies->at);
 	object->users++;
 	copies->at[copies->count++] = (struct ptb_copy){
-		{ start, end, file->offset + (start - file->start), object },
-		BRANCHES_TO_CHECK,
+		.mapping = { start, end, file->offset + (start - file->start), object },
+		.to_check = BRANCHES_TO_CHECK,
 	};
+}
+
+/* The latest that holds @address, or -1. */
+static int find_copy(const struct ptb_copies *copies, u64 address)
+{
+	int i = copies->count;
+
+	while (i-- &&
+	       (address < copies->at[i].mapping.start || address >= copies->at[i].mapping.end))
+		continue;
+	return i;
 }
 
 static bool is_file(const struct ptb_mapping *mapping)
@@ -43,7 +54,7 @@ static bool add_if_continued(struct ptb_copies *copies, const struct ptb_mapping
 	struct ptb_object *object;
 	u64 own;
 
-	if (!is_file(file) || !anonymous || is_file(anonymous) || ptb_copies_find(copies, address))
+	if (!is_file(file) || !anonymous || is_file(anonymous) || find_copy(copies, address) >= 0)
 		return false;
 	object = file->source;
 	ptb_object_load(object);
@@ -124,46 +135,54 @@ static bool is_branch_of_file(const struct ptb_mapping *mapping, const struct pt
 	}
 }
 
-/* The latest that holds @address, or -1. */
-static int find_copy(const struct ptb_copies *copies, u64 address)
+/* The copy at @address if it is still being checked, or NULL. */
+static struct ptb_copy *find_unsure(struct ptb_copies *copies, const struct ptb_mappings *maps,
+				    u64 address)
 {
-	int i = copies->count;
+	int i = find_copy(copies, address);
 
-	while (i-- &&
-	       (address < copies->at[i].mapping.start || address >= copies->at[i].mapping.end))
-		continue;
-	return i;
+	if (i < 0 || !copies->at[i].to_check || is_file(ptb_mappings_find(maps, address)))
+		return NULL;
+	return &copies->at[i];
 }
 
 bool ptb_copies_check(struct ptb_copies *copies, const struct ptb_mappings *maps,
 		      const struct ptb_chunk *chunk)
 {
-	size_t count = copies->count;
 	struct ptb_chunk_cursor records;
 	struct ptb_entry entry;
+	struct ptb_copy *copy;
+	bool changed = false;
 
 	if (!ptb_copies_read_records(copies))
 		return false;
 	ptb_chunk_begin(&records, chunk, &entry);
 	while (ptb_chunk_next(&records, &entry)) {
-		int i = entry.kind <= PTB_RET ? find_copy(copies, entry.from) : -1;
-
-		if (i < 0 || !copies->at[i].to_check ||
-		    is_file(ptb_mappings_find(maps, entry.from)))
+		if (entry.kind > PTB_RET)
 			continue;
-		if (is_branch_of_file(&copies->at[i].mapping, &entry))
-			copies->at[i].to_check--;
-		else
-			remove_copy(copies, &copies->at[i]);
+		copy = find_unsure(copies, maps, entry.from);
+		if (copy && is_branch_of_file(&copy->mapping, &entry)) {
+			changed |= copy->is_in_doubt;
+			copy->is_in_doubt = false;
+			copy->to_check--;
+		} else if (copy) {
+			remove_copy(copies, copy);
+			changed = true;
+		}
+		copy = find_unsure(copies, maps, entry.to);
+		if (copy && copy->to_check == BRANCHES_TO_CHECK) {
+			changed |= !copy->is_in_doubt;
+			copy->is_in_doubt = true;
+		}
 	}
-	return copies->count != count;
+	return changed;
 }
 
 const struct ptb_mapping *ptb_copies_find(const struct ptb_copies *copies, u64 address)
 {
 	int i = find_copy(copies, address);
 
-	return i < 0 ? NULL : &copies->at[i].mapping;
+	return i < 0 || copies->at[i].is_in_doubt ? NULL : &copies->at[i].mapping;
 }
 
 void ptb_copies_inherit(struct ptb_copies *child, const struct ptb_copies *parent)

@@ -18,6 +18,7 @@ struct ptb_copies {
 	struct ptb_copy {
 		struct ptb_mapping mapping; /* of struct ptb_object */
 		unsigned int to_check;	    /* so many more branches */
+		bool is_in_doubt; /* it has been entered, and the trace ends before its first branch */
 	} at[PTB_MAX_COPIES];
 };
 
@@ -26,10 +27,11 @@ bool ptb_copies_note_map(struct ptb_copies *copies, const struct ptb_mappings *m
 			 const struct ptb_mapping *new);
 
 bool ptb_copies_read_records(const struct ptb_copies *copies);
-/* Returns whether any has turned out to be no copy. */
+/* Returns whether that changes any names. */
 bool ptb_copies_check(struct ptb_copies *copies, const struct ptb_mappings *maps,
 		      const struct ptb_chunk *chunk);
 
+/* NULL also while the copy is in doubt. */
 const struct ptb_mapping *ptb_copies_find(const struct ptb_copies *copies, u64 address);
 
 void ptb_copies_inherit(struct ptb_copies *child, const struct ptb_copies *parent);

@@ -62,15 +62,16 @@ with_planted_map()
 	rm /tmp/perf-*.map
 }
 
+# A map gets its name last, as record may look at any moment.
 test_map_that_is_not_the_programs_is_not_carried()
 {
 	# shellcheck disable=SC2016
 	local -A faults=(
 		['cp planted $map']=''
-		['cp planted $map; chown 1234 $map']='belongs to another user'
+		['cp planted new; chown 1234 new; mv new $map']='belongs to another user'
 		['ln -s $PWD/planted $map']='is a link'
 		['cp planted /tmp/perf-0.map; ln /tmp/perf-0.map $map']='is a link'
-		['cp planted $map; touch -d "1 hour ago" $map']='is older than the process'
+		['cp planted new; touch -d "1 hour ago" new; mv new $map']='is older than the process'
 	) how
 
 	for how in "${!faults[@]}"; do

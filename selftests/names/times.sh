@@ -85,6 +85,28 @@ test_map_that_is_not_the_programs_is_not_carried()
 	done
 }
 
+# record reads nothing until the process is no longer there to tell its age.
+test_old_map_of_a_process_that_has_gone()
+{
+	local pid
+
+	mkfifo go
+	(read -r <go && exec "$jit" dump a=0 '0*3') &
+	pid=$!
+	echo '10000000 40 secret' >/tmp/perf-$pid.map
+	touch -d '1 hour ago' /tmp/perf-$pid.map
+	ptctl record -q -o trace --pid $pid 2>warnings &
+	until [[ $(ptctl status) == *'being read'* ]]; do kill -0 $!; done
+	kill -STOP $!
+	echo >go
+	wait $pid
+	kill -CONT $!
+	wait $!
+	rm /tmp/perf-$pid.map
+	grep 'is older than the process' warnings
+	ptctl export stream trace | lacks -a secret
+}
+
 test_map_of_another_users_process()
 {
 	cp "$jit" /tmp/jit

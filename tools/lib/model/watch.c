@@ -63,7 +63,7 @@ bool ptb_program_start(struct ptb_program *program, const struct ptb_thread *cha
 		return false;
 	program->pid = change->pid;
 	program->start = change->frame.time;
-	if (is_fork)
+	if (is_fork || !program->process_start)
 		program->process_start = program->start;
 	return true;
 }
@@ -126,14 +126,16 @@ void ptb_jit_watch_note_map(struct ptb_jit_watch *watch, const struct ptb_map *m
 		watch->jitdump_path = strdup(map->path);
 }
 
-/* How long ago the process started, as far as is known. */
-static u64 age_of(const struct ptb_program *program)
+/* When the process started, on the clock of files; 0 if it has gone and the stream does not say. */
+static u64 find_birth(const struct ptb_program *program)
 {
+	/* This clock is read first, so that a delay makes the process seem older, not its list. */
+	u64 now = time_on(CLOCK_REALTIME);
 	char line[1024], *field = NULL;
 	FILE *file;
 
 	if (program->process_start)
-		return ptb_now() - program->process_start;
+		return now - (ptb_now() - program->process_start);
 	snprintf(line, sizeof(line), "/proc/%d/stat", program->pid);
 	file = fopen(line, "re");
 	if (file && fgets(line, sizeof(line), file))
@@ -143,16 +145,17 @@ static u64 age_of(const struct ptb_program *program)
 	/* The start is the 20th field after the name. */
 	for (int i = 0; field && i < 20; i++)
 		field = strchr(field + 1, ' ');
-	return field ? time_on(CLOCK_BOOTTIME) -
-			       strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) :
-		       U64_MAX / 2;
+	if (!field)
+		return 0;
+	return now - time_on(CLOCK_BOOTTIME) +
+	       strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
 /*
  * Anyone can leave a file in /tmp, to give a program false names or to have root copy a
  * secret into a recording.  Returns why this file is not the program's, or NULL.
  */
-static const char *find_fault(const struct ptb_jit_watch *watch, const struct stat *file)
+static const char *find_fault(struct ptb_jit_watch *watch, const struct stat *file)
 {
 	bool is_own = file->st_uid == watch->user || file->st_uid == watch->first_user;
 	bool is_ours = !file->st_uid || file->st_uid == geteuid();
@@ -161,9 +164,9 @@ static const char *find_fault(const struct ptb_jit_watch *watch, const struct st
 		return "it is a link";
 	if (watch->knows_user ? !is_own && !(is_ours && (file->st_mode & 0004)) : !is_ours)
 		return "it belongs to another user";
-	if (watch->watcher->live &&
-	    ptb_nanoseconds(file->st_mtim) + age_of(&watch->program) + FILE_TIME_LAG <
-		    time_on(CLOCK_REALTIME))
+	if (watch->watcher->live && !watch->birth)
+		watch->birth = find_birth(&watch->program);
+	if (ptb_nanoseconds(file->st_mtim) + FILE_TIME_LAG < watch->birth)
 		return "it is older than the process";
 	return NULL;
 }

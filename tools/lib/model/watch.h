@@ -20,7 +20,7 @@ enum ptb_jit_format {
 struct ptb_program {
 	s32 pid;
 	u64 start;	   /* 0 if that was before the stream */
-	u64 process_start; /* likewise, of the first program of its process */
+	u64 process_start; /* likewise, of the first of its process that began in the stream */
 };
 
 /* What the watches of one stream have in common. */
@@ -35,6 +35,7 @@ struct ptb_jit_watch {
 	struct ptb_jit_watcher *watcher;
 	struct ptb_program program;
 	s32 inner_pid; /* what the process calls itself; 0 until that is needed */
+	u64 birth;     /* of the process, on the clock of files; likewise */
 	bool knows_user;
 	u32 first_user, user;
 	char *jitdump_path;

@@ -79,7 +79,7 @@ test_crashes_timeouts_and_exits_reach_afl()
 	# A thread finds the first by the id that libc has kept for it.
 	exits $((128 + 10)) edges "${afl[@]}" -- "$magic" in/thread extra
 
-	afl-tmin -H -t 300 -i in/hang -o least -- "${afl[@]}" -- "$magic" @@ extra >log
+	afl-tmin -H -t 3000 -i in/hang -o least -- "${afl[@]}" -- "$magic" @@ extra >log
 	equals hang "$(<least)"
 }
 

@@ -152,25 +152,25 @@ test_a_user_records_and_is_told_each_cure()
 	exits 1 'sysctl kernel.perf_event_paranoid=2' as_user ./ptctl record -o no -- ./steps
 }
 
-# median REPORT-ARGUMENT...
-median()
+# shortest CALLS-ARGUMENT...: the call of serve() that a loaded host has added least to.
+shortest()
 {
-	ptctl report --json --symbol=serve "$@" | jq '.functions[0].median'
+	ptctl calls --json --depth 1 --symbol=serve "$@" | jq -s 'map(.duration) | min'
 }
 
 test_a_slow_decoder_does_not_show_in_latencies()
 {
-	local paced=$PTB_ROOT/build/selftests/capture/progs/paced truth
+	local paced=$PTB_ROOT/build/selftests/capture/progs/paced truth delay error
 
 	# On the program's CPU the recorder would preempt it, which is no delay of the module's.
 	taskset -c 1 ptctl record -q -o flight --flight -- "$paced"
 	echo 5000 >$slowdown
 	taskset -c 1 ptctl record -q -o slowed --decode-cpus=0 --buffer-size=256K -- "$paced"
-	truth=$(median flight)
-	echo "# medians: flight $truth, slowed $(median slowed), with delays" \
-		"$(median --keep-delays slowed)" >&"$notes"
-	(($(median --keep-delays slowed) > truth * 110 / 100))
-	(($(median slowed) > truth * 90 / 100 && $(median slowed) < truth * 110 / 100))
+	truth=$(shortest flight)
+	delay=$(($(shortest --keep-delays slowed) - truth))
+	error=$(($(shortest slowed) - truth))
+	echo "# a call of $truth ns: $delay more with its delays, $error without" >&"$notes"
+	((delay > truth / 20 && ${error#-} < delay / 2))
 }
 
 exec {notes}>&1

@@ -14,6 +14,8 @@ BEGIN {
 
 {
 	sub(/^[^|]*\| */, "")
+	# Deep calls, as of an interrupt in the kernel, show their level in place of more indentation.
+	sub(/^\[[0-9]+\] /, "")
 	name = $1
 	sub(/(\(\))?;?$/, "", name)
 }
